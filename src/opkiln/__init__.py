@@ -1,0 +1,1 @@
+"""Incremental, cached builds of Ascend operator kernels."""

@@ -1,0 +1,1 @@
+"""The content store, local and remote. Knows nothing of Ascend or doit."""

@@ -1,0 +1,1 @@
+"""Digests, state, job slots, processes and the doit plugins. Knows nothing of Ascend."""

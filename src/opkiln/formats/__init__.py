@@ -1,0 +1,1 @@
+"""Pure readers and writers of CANN's files: no processes, no doit."""

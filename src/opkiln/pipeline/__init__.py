@@ -1,0 +1,1 @@
+"""What the steps compute for one build. Knows nothing of doit."""

@@ -1,0 +1,1 @@
+"""ops.toml and the tree, read into frozen values."""

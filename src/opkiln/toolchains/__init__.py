@@ -1,0 +1,1 @@
+"""The compilers, as makers of actions."""

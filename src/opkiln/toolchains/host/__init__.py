@@ -1,0 +1,1 @@
+"""Kernels built for the CPU, with the machine's C++ compiler."""

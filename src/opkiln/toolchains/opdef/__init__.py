@@ -1,0 +1,1 @@
+"""Operator definitions, compiled against our own header and run."""

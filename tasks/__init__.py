@@ -1,0 +1,1 @@
+"""The steps of a build, one file each. They declare; the library computes."""
