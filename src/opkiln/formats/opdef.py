@@ -128,9 +128,9 @@ def _section(op: _Op, config: _Config) -> Section:
     for name, calls in op.attrs.items():
         section |= {f"attr_{name}.{key}": value for key, value in _attr_lines(calls)}
     section |= _config_lines(op, config)
-    for key, value in section.items():
-        if "=" in key or re.search(r"[\r\n]", key + value):
-            raise _DefinitionError(f"{key!r} = {value!r} cannot be written as one key=value line")
+    for field, value in section.items():
+        if "=" in field or re.search(r"[\r\n]", field + value):
+            raise _DefinitionError(f"{field!r} = {value!r} cannot be written as one key=value line")
     return section
 
 
@@ -141,13 +141,19 @@ def _ports(owner: _Config) -> _Ports:
 
 def _port(calls: Calls) -> _Port:
     axes = dict.fromkeys(_AXES.values(), _Axis())
-    last = {}
+    last: dict[str, list[str]] = {}
     for method, *arguments in calls:
         if name := _AXES.get(method.removesuffix("List").removesuffix("ForBinQuery")):
             axes[name] = _with_values(axes[name], method, tuple(arguments))
-        elif method != "ValueDepend" or _option(arguments) in ("required", "optional"):
+        elif method == "ValueDepend" and _option(arguments) not in ("required", "optional"):
+            last.pop(method, None)
+        elif method not in ("To", "ToInput") or (_is_scalar(last) and "Follow" not in last):
             last[method] = arguments
     return _Port(axes, last)
+
+
+def _is_scalar(last: dict[str, list[str]]) -> bool:
+    return "Scalar" in last or "ScalarList" in last
 
 
 def _option(arguments: list[str]) -> str:
@@ -182,8 +188,9 @@ def _followed(port: _Port, declared: _Ports) -> _Port:
         root = declared["input", target]
     axes = dict(port.axes)
     for name in _FOLLOWED_AXES[int(kind)]:
-        axis = root.axes[name]
-        axes[name] = replace(axis, mode="copy", source=seen[-1]) if axis.mode == "list" else axis
+        axis = replace(root.axes[name], for_bin=axes[name].for_bin)
+        if axis.mode:
+            axes[name] = replace(axis, mode="copy", source=seen[-1]) if axis.mode == "list" else axis
     return replace(port, axes=axes)
 
 
@@ -199,10 +206,9 @@ def _overridden(port: _Port, override: _Port) -> _Port:
 def _final_axes(side: str, port: _Port) -> dict[str, _Axis]:
     """A port's axes with the default format, and with what scalars and value-dependent ports force."""
     dtypes, formats = port.axes["dtype"], port.axes["format"]
-    scalar = "Scalar" in port.last or "ScalarList" in port.last
-    if scalar or "ValueDepend" in port.last or not formats.values:
+    if _is_scalar(port.last) or "ValueDepend" in port.last or not formats.values:
         formats = _Axis("list", ("FORMAT_ND",))
-    if scalar and side == "input":
+    if side == "input":
         if "To" in port.last:
             dtypes = _Axis("list", tuple(port.last["To"]))
         elif "ToInput" in port.last:
@@ -239,7 +245,7 @@ def _rows(axes: dict[_AxisKey, _Axis]) -> dict[_AxisKey, _Axis]:
                 raise _DefinitionError(
                     f"{label} takes its {key[2]} from {axis.source!r}, not an input that has its own"
                 )
-            return column(source, (*seen, source))
+            return replace(column(source, (*seen, source)), for_bin=())
         if axis.for_bin and len(axis.for_bin) != len(axis.values):
             raise _DefinitionError(
                 f"{label} has {len(axis.values)} {key[2]}s but {len(axis.for_bin)} ForBinQuery values"

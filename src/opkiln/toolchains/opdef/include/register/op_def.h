@@ -16,14 +16,12 @@ struct OpCheckFuncHelper {
 }  // namespace optiling
 
 #define OPKILN_RECORD(arguments) { calls_.Add(__func__) arguments; return *this; }
-// A braced list would also convert to the vector, but building one at each call doubles a definition's compile time.
+// A braced list would also convert to the vector, but building one at each call slows the compile.
 #define OPKILN_LIST(Self, Method, Item) \
     Self& Method(std::initializer_list<Item> values) OPKILN_RECORD(.Args(values)) \
     template <class Vector = std::vector<Item>> Self& Method(const Vector& values) \
         OPKILN_RECORD(.Args(static_cast<const std::vector<Item>&>(values)))
-// Inlining drops the reference to a callback, which may be defined in a file that is not linked.
-#define OPKILN_CALLBACK(Self, Method) \
-    template <class Function> __attribute__((always_inline)) Self& Method(Function) { return *this; }
+#define OPKILN_CALLBACK(Self, Method) template <class Function> Self& Method(Function) { return *this; }
 
 namespace ops {
 enum Option { IGNORE, OPTIONAL, REQUIRED, DYNAMIC, VIRTUAL };

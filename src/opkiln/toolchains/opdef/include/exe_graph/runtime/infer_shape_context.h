@@ -1,0 +1,3 @@
+// Declared with the other contexts.
+#pragma once
+#include "../../opkiln/contexts.h"
