@@ -1,4 +1,4 @@
-"""The impl module through which the vendor's driver compiles an op. It runs under the toolkit's Python, 3.7 or later."""
+"""The impl module through which the vendor's driver compiles an op, written for the toolkit's Python: 3.7 up."""
 
 import keyword
 import math
@@ -218,7 +218,7 @@ def _require_name(op_type: str, what: str, name: str, taken: Sequence[str]) -> N
     if not (name.isascii() and name.isidentifier()) or keyword.iskeyword(name) or name in taken or ours:
         raise KilnError(
             f"{op_type}: {what} {name!r} cannot be used as a name in the op's Python module",
-            remedy=f"Choose one that is no Python keyword, has no leading _, and is none of {', '.join(_OWN_PARAMETERS)}.",
+            remedy=f"Avoid Python keywords, a leading _, and {', '.join(_OWN_PARAMETERS)}.",
         )
 
 

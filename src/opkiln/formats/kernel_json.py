@@ -169,7 +169,7 @@ def _queried(tensor: Json, axis: str) -> list[str]:
         case None:
             return tensor.get(f"{axis}ForBinQuery") or [tensor[axis]]
         case "DtypeByte":
-            return [_SAME_WIDTH.get(tensor[axis], tensor[axis])]
+            return [_SAME_WIDTH.get(tensor[axis]) or tensor[axis]]
         case _:
             return [tensor[axis]]
 

@@ -161,5 +161,5 @@ def _choices(name: str, key: str, values: list[object]) -> dict[str, str]:
         else:  # words alone lose something, so a digest tells such values apart
             plain = f"{value['float']} {value['dtype']}" if isinstance(value, dict) and "float" in value else text
             words = "_".join(re.findall(r"[A-Za-z0-9]+", str(value) if isinstance(value, float) else plain))
-            labels[text] = f"{key}_{words[:24]}+{xxhash.xxh3_64_hexdigest(text.encode())[:10]}"
+            labels[text] = f"{key}_{words[:24]}-{xxhash.xxh3_64_hexdigest(text.encode())[:10]}"
     return labels
