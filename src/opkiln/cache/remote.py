@@ -6,10 +6,11 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 
 from .address import Address
 from .entries import Candidate, DamageError
-from .transports import RemoteError, Transport, connect
+from .transports import MARKER_NAME, RemoteError, Transport, connect
 
 MIN_RATE = 100_000  # bytes a second, over all transfers together, that count as healthy
 _SLOW_SHARE = 0.2  # of the timeout: an answer that takes longer is slow
@@ -26,9 +27,10 @@ class Remote:
     ) -> None:
         self.place = address.place
         self.reading, self.pushing = True, push
-        self._connect = lambda: connect(address, push=push, shared=shared)
+        self._connect = partial(connect, address, push=push, shared=shared)
         self._transport: Transport | None = None
         self._connecting = threading.Lock()
+        self._probing = threading.Lock()
         self._timeout = timeout
         self._warn = warn
         self._lock = threading.Lock()
@@ -92,7 +94,7 @@ class Remote:
         with self._lock:
             self._moved += size
 
-    def _request[T](self, call: Callable[[Transport], T], *, sends: int = 0) -> T:
+    def _request[T](self, call: Callable[[Transport], T], *, sends: int = 0, probe: bool = False) -> T:
         """The call has a thread of its own, as neither the client nor a hung mount can be interrupted."""
         answer: Future[T] = Future()
         over = threading.Event()
@@ -113,7 +115,7 @@ class Remote:
             self._sending += sends
         try:
             threading.Thread(target=run, name="cache request", daemon=True).start()
-            self._await(over)
+            self._await(over, probe=probe)
             fault = answer.exception() if answer.done() else DroppedError()
         except RemoteError as error:
             fault = error
@@ -129,7 +131,7 @@ class Remote:
         self._fail(fault, uploading=bool(sends))
         raise DroppedError
 
-    def _await(self, over: threading.Event) -> None:
+    def _await(self, over: threading.Event, *, probe: bool) -> None:
         """Time counts against the store only while the bytes on their way do not explain it."""
         started = checked = time.monotonic()
         moved_at_start = moved = self._moved
@@ -139,8 +141,10 @@ class Remote:
             # A long gap is this process's own: it was suspended, or starved.
             late = max(0, late + min(now - checked, self._timeout / 10) - (self._moved - moved) / MIN_RATE)
             checked, moved = now, self._moved
-            if late > self._timeout + self._sending / MIN_RATE:
+            if late > self._timeout + (0 if probe else self._sending / MIN_RATE):
                 raise RemoteError(f"did not answer within {self._timeout:g} s")
+            if not probe and self._sending and min(late, now - self._last_answer) > self._timeout / 2:
+                self._probe()
         with self._lock:
             now = time.monotonic()
             explained = (self._moved - moved_at_start + self._sending) / MIN_RATE
@@ -151,6 +155,14 @@ class Remote:
             self._last_answer = now
             if self._slow_seconds > self._timeout:
                 raise RemoteError(f"keeps taking over {self._timeout * _SLOW_SHARE:g} s to answer")
+
+    def _probe(self) -> None:
+        """A large upload and a stalled one look the same, but only a live store answers a question meanwhile."""
+        if self._probing.acquire(blocking=False):
+            try:
+                self._request(lambda transport: transport.has(MARKER_NAME), probe=True)
+            finally:
+                self._probing.release()
 
     def _fail(self, error: BaseException, *, uploading: bool) -> None:
         if not self.reading:

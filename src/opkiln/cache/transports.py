@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, Protocol
 from urllib.parse import unquote, urlsplit
 
@@ -21,7 +22,7 @@ type Progress = Callable[[int], None]
 
 # Every pusher leaves this blob. Whoever can read it knows that a 403 for another name only means "not there".
 _MARKER = b"opkiln cache\n"
-_MARKER_NAME = entries.blob_name(entries.digest_of(_MARKER))
+MARKER_NAME = entries.blob_name(entries.digest_of(_MARKER))
 
 
 class RemoteError(Exception):
@@ -48,42 +49,67 @@ def connect(address: Address, *, push: bool, shared: bool) -> Transport:
     retry: Any = {"max_retries": 2, "retry_timeout": timedelta(minutes=1), "backoff": backoff}
     with _translated():
         if address.kind == "s3":
-            url = urlsplit(address.place)
-            config: Any = s3_config(url.netloc, os.environ)
-            prefix = unquote(url.path).strip("/") or None
-            store = S3Store(url.netloc, prefix=prefix, config=config, client_options=client, retry_config=retry)
-            return _Bucket(store, push=push)
+            return _Bucket(_s3_store(address.place, client, retry), push=push)
         if address.login:
             client["default_headers"] = {"Authorization": f"Basic {base64.b64encode(address.login.encode()).decode()}"}
         elif token := _credential(os.environ, "OPKILN_REMOTE_TOKEN"):
             client["default_headers"] = {"Authorization": f"Bearer {token}"}
-        return _Objects(HTTPStore(address.place, client_options=client, retry_config=retry))
+        return _Objects(HTTPStore(_checked(address.place), client_options=client, retry_config=retry))
+
+
+def _s3_store(place: str, client: Any, retry: Any) -> S3Store:
+    """Either both keys or no signature: given neither, the client would ask a cloud's metadata address."""
+    url = urlsplit(_checked(place))
+    key, secret, token = (
+        _credential(os.environ, f"AWS_{name}") for name in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN")
+    )
+    if bool(key) != bool(secret):
+        raise RemoteError("needs both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and only one is set")
+    if bundle := os.environ.get("AWS_CA_BUNDLE"):
+        try:
+            client["root_certificate"] = Path(bundle).read_bytes()
+        except OSError as error:
+            raise RemoteError(f"cannot be used, as AWS_CA_BUNDLE cannot be read: {error.strerror}") from None
+    config: Any = s3_config(url.netloc, os.environ) | {"skip_signature": not key}
+    # Handed over like this, they replace the client's own reading, which takes an empty variable for a value.
+    credentials: Any = {"access_key_id": key, "secret_access_key": secret, "token": token or None, "expires_at": None}
+    return S3Store(
+        url.netloc,
+        prefix=unquote(url.path).strip("/") or None,
+        config=config,
+        client_options=client,
+        retry_config=retry,
+        credential_provider=lambda: credentials,
+    )
 
 
 def s3_config(bucket: str, environment: Mapping[str, str]) -> dict[str, str | bool]:
-    """Either both keys or no signature: given neither, the client would ask a cloud's metadata address."""
+    """Where a bucket is. All is spelt out, as the client would fill a gap from the environment in its own way."""
 
     def first(*names: str) -> str:
         return next((value for name in names if (value := environment.get(name, "").strip())), "")
 
-    key, secret = _credential(environment, "AWS_ACCESS_KEY_ID"), _credential(environment, "AWS_SECRET_ACCESS_KEY")
-    if bool(key) != bool(secret):
-        raise RemoteError("needs both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and only one is set")
-    config: dict[str, str | bool] = {"skip_signature": not key}
-    if key:
-        config |= {"access_key_id": key, "secret_access_key": secret}
-        if token := _credential(environment, "AWS_SESSION_TOKEN"):
-            config["session_token"] = token
     region = first("AWS_REGION", "AWS_DEFAULT_REGION")
-    if endpoint := first("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"):
-        url = urlsplit(endpoint if "://" in endpoint else f"https://{endpoint}")
-        obs = re.search(r"(?:^|\.)obs\.([a-z0-9-]+)\.myhuaweicloud\.(?:com|eu)$", url.hostname or "")
-        virtual = bool(obs) or first("AWS_VIRTUAL_HOSTED_STYLE_REQUEST").lower() in ("1", "true", "yes", "on")
-        if virtual and not url.netloc.startswith(f"{bucket}.obs." if obs else f"{bucket}."):
-            url = url._replace(netloc=f"{bucket}.{url.netloc}")
-        config |= {"endpoint": url.geturl().rstrip("/"), "virtual_hosted_style_request": virtual}
-        region = region or (obs[1] if obs else "")
-    return config | {"region": region or "us-east-1"}
+    endpoint = first("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
+    domain = "amazonaws.com.cn" if region.startswith("cn-") else "amazonaws.com"
+    endpoint = endpoint or f"s3.{region or 'us-east-1'}.{domain}"
+    url = urlsplit(_checked(endpoint if "://" in endpoint else f"https://{endpoint}"))
+    obs = re.search(r"(?:^|\.)obs\.([a-z0-9-]+)\.myhuaweicloud\.(?:com|eu)$", url.hostname or "")
+    virtual = bool(obs) or first("AWS_VIRTUAL_HOSTED_STYLE_REQUEST").lower() in ("1", "true", "yes", "on")
+    if virtual and not url.netloc.startswith(f"{bucket}.obs." if obs else f"{bucket}."):
+        url = url._replace(netloc=f"{bucket}.{url.netloc}")
+    return {
+        "aws_endpoint_url_s3": url.geturl().rstrip("/"),
+        "virtual_hosted_style_request": virtual,
+        "region": region or (obs[1] if obs else "us-east-1"),
+    }
+
+
+def _checked(url: str) -> str:
+    """The client panics at a malformed URL, and prints a backtrace."""
+    if not re.fullmatch(r"(s3|https?)://([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?(/[^\s?#<>`]*)?", url, re.ASCII):
+        raise RemoteError("has a malformed URL or endpoint")
+    return url
 
 
 def _credential(environment: Mapping[str, str], name: str) -> str:
@@ -113,7 +139,6 @@ def _translated() -> Iterator[None]:
             "certificate": "has a certificate that is not trusted",
             "redirect": "redirects elsewhere, as for a wrong region",
             "content-length": "sent no Content-Length",
-            "body": "cut an answer short",
         }
         known = (cause for word, cause in causes.items() if word in text.lower())
         raise RemoteError(next(known, "cannot be reached, or is set up wrongly")) from None
@@ -144,11 +169,14 @@ class _Objects:
         if answer.meta["size"] > limit:
             raise DamageError(OVERSIZED)
         chunks, size = [], 0
-        for chunk in answer.stream(min_chunk_size=1 << 15):
-            if (size := size + len(chunk)) > limit:
-                raise DamageError(OVERSIZED)
-            chunks.append(chunk)
-            progress(len(chunk))
+        try:
+            for chunk in answer.stream(min_chunk_size=1 << 15):
+                if (size := size + len(chunk)) > limit:
+                    raise DamageError(OVERSIZED)
+                chunks.append(chunk)
+                progress(len(chunk))
+        except obstore.exceptions.BaseError:
+            raise RemoteError("cut an answer short") from None
         return b"".join(chunks)
 
     def _unless_absent[T](self, request: Callable[[], T]) -> T | None:
@@ -178,7 +206,7 @@ class _Bucket(_Objects):
 
     def _mark(self) -> None:
         if self._must_mark:
-            super().put(_MARKER_NAME, _MARKER)
+            super().put(MARKER_NAME, _MARKER)
             self._must_mark = False
 
     def _means_absent(self, status: int) -> bool:
@@ -186,7 +214,7 @@ class _Bucket(_Objects):
             with suppress(RemoteError):
                 self._mark()
             with _translated():
-                obstore.head(self._store, _MARKER_NAME)
+                obstore.head(self._store, MARKER_NAME)
             self._readable = True
         return status in (403, 404)
 
