@@ -1,6 +1,7 @@
 """Compiles one shard for the CPU into K.o and K.json: the host toolchain's counterpart of asc_opc."""
 
 import argparse
+import functools
 import hashlib
 import json
 import os
@@ -37,7 +38,11 @@ def main(arguments: list[str]) -> int:
 
 
 def _parse(arguments: list[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="opkiln.toolchains.host.driver", description=__doc__, allow_abbrev=False)
+    # Left to find its own width and colours, argparse imports more than the rest of the driver does.
+    formatter = functools.partial(argparse.HelpFormatter, width=100)
+    parser = argparse.ArgumentParser(
+        "driver", description=__doc__, formatter_class=formatter, color=False, allow_abbrev=False
+    )
     parser.add_argument("source")
     for name in ("main_func", "input_param", "output", "work", "deps", "unit", "cxx"):
         parser.add_argument(f"--{name}", required=True)

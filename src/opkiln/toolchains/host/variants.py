@@ -4,6 +4,8 @@ import re
 from typing import Any, NamedTuple
 
 from ...errors import KilnError
+from ...formats.binary_json import first_tensor, normal_dtype
+from ...formats.ops_info import DTYPES, FORMATS
 from .marks import Mark, find_marks
 lazy from . import template_keys
 
@@ -32,10 +34,10 @@ def probe_text(source: str, function: str, entry: dict[str, Any]) -> str:
     """The kernel, then the dtype and format numbers of its tensors, to which template keys can be tied."""
     lines = ["#define OPKILN_PROBE", *_include(source, function)]
     for side in ("inputs", "outputs"):
-        for port in entry.get(side) or []:
-            tensor = next(iter(port), None) if isinstance(port, list) else port
-            name = tensor.get("name", "").upper() if tensor else ""
-            lines.append(f"opkiln_mark_{side}({name and f'ORIG_DTYPE_{name}, FORMAT_{name}'})")
+        for slot in entry.get(side, ()):
+            tensor = first_tensor(slot)
+            numbers = f"{DTYPES[normal_dtype(tensor['dtype'])]}, {FORMATS.get(tensor['format'])}" if tensor else ""
+            lines.append(f"opkiln_mark_{side}({numbers})")
     return "\n".join(lines) + "\n"
 
 

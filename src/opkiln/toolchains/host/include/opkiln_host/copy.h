@@ -24,6 +24,16 @@ struct DataCopyExtParams {
         : blockCount(count), blockLen(length), srcStride(srcGap), dstStride(dstGap), rsv(reserved) {}
 };
 
+struct DataCopyPadParams {
+    bool isPad = false;
+    uint8_t leftPadding = 0, rightPadding = 0;
+    uint64_t paddingValue = 0;  // the element's bits
+
+    DataCopyPadParams() = default;
+    DataCopyPadParams(bool pad, uint8_t left, uint8_t right, uint64_t value)
+        : isPad(pad), leftPadding(left), rightPadding(right), paddingValue(value) {}
+};
+
 template <typename T>
 struct DataCopyPadExtParams {
     bool isPad = false;
@@ -82,8 +92,8 @@ template <typename T, template <typename> class Destination, template <typename>
 inline void DataCopy(const Destination<T>& dst, const Source<T>& src, const DataCopyParams& copy)
 {
     uint64_t bytes = copy.blockLen * ONE_BLK_SIZE;
-    opkiln_host::CopyRows(
-        dst, src, {copy.blockCount, bytes, bytes + copy.srcStride * ONE_BLK_SIZE, bytes + copy.dstStride * ONE_BLK_SIZE});
+    uint64_t srcGap = copy.srcStride * ONE_BLK_SIZE, dstGap = copy.dstStride * ONE_BLK_SIZE;
+    opkiln_host::CopyRows(dst, src, {copy.blockCount, bytes, bytes + srcGap, bytes + dstGap});
 }
 
 template <typename T>
@@ -109,6 +119,21 @@ inline void DataCopyPad(const GlobalTensor<T>& dst, const LocalTensor<T>& src, c
     uint64_t bytes = copy.blockLen;
     uint64_t pitch = AlignUp(bytes, ONE_BLK_SIZE) + uint64_t{copy.srcStride} * ONE_BLK_SIZE;
     opkiln_host::CopyRows(dst, src, {copy.blockCount, bytes, pitch, bytes + copy.dstStride});
+}
+
+template <typename T>
+inline void DataCopyPad(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const DataCopyParams& copy,
+                        const DataCopyPadParams& pad)
+{
+    DataCopyPadExtParams<T> typed(pad.isPad, pad.leftPadding, pad.rightPadding, 0);
+    __builtin_memcpy(static_cast<void*>(&typed.paddingValue), &pad.paddingValue, sizeof(T));
+    DataCopyPad(dst, src, {copy.blockCount, copy.blockLen, copy.srcStride, copy.dstStride, 0}, typed);
+}
+
+template <typename T>
+inline void DataCopyPad(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const DataCopyParams& copy)
+{
+    DataCopyPad(dst, src, {copy.blockCount, copy.blockLen, copy.srcStride, copy.dstStride, 0});
 }
 
 }  // namespace AscendC

@@ -35,9 +35,10 @@ public:
     {
         int exponent = (bits_ & ~SIGN) >> FractionBits;
         int fraction = bits_ & (ONE - 1);
+        constexpr int leastStep = LEAST_EXPONENT - FractionBits;
         float magnitude = (bits_ & INFINITE) == INFINITE ? (fraction ? __builtin_nanf("") : __builtin_inff())
-                          : exponent == 0 ? __builtin_ldexpf(fraction, LEAST_EXPONENT - FractionBits)
-                                          : __builtin_ldexpf(ONE + fraction, exponent - 1 + LEAST_EXPONENT - FractionBits);
+                          : exponent == 0                ? __builtin_ldexpf(fraction, leastStep)
+                                                         : __builtin_ldexpf(ONE + fraction, exponent - 1 + leastStep);
         return bits_ & SIGN ? -magnitude : magnitude;
     }
 

@@ -177,7 +177,7 @@ public:
 private:
     uint8_t* Reserve(uint64_t bytes)
     {
-        opkiln_host::Require(bytes <= OPKILN_UB_BYTES - used_, "InitBuffer asks for more than the unified buffer holds");
+        opkiln_host::Require(bytes <= OPKILN_UB_BYTES - used_, "InitBuffer wants more than the unified buffer holds");
         uint8_t* start = memory_ + used_;
         used_ += bytes;
         // All ones is NaN in each floating type, so a read of unwritten memory shows in the result.

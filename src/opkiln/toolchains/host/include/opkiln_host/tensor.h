@@ -42,10 +42,10 @@ public:
     LocalTensor(void* address, uint32_t bytes) : data_(static_cast<T*>(address)), bytes_(bytes) {}
 
     T* GetPhyAddr(uint32_t offset = 0) const { return data_ + offset; }
-    uint32_t GetSize() const { return bytes_ / sizeof(T); }
+    uint32_t GetSize() const { return bytes_ / WIDTH; }
     T GetValue(uint32_t index) const { return (*this)(index); }
     T& operator()(uint32_t index) const { return Span(index + 1UL)[index]; }
-    LocalTensor operator[](uint32_t offset) const { return LocalTensor(Span(offset) + offset, bytes_ - offset * sizeof(T)); }
+    LocalTensor operator[](uint32_t offset) const { return {Span(offset) + offset, bytes_ - offset * WIDTH}; }
 
     template <typename Value>
     void SetValue(uint32_t index, Value value) const
@@ -67,6 +67,8 @@ public:
     }
 
 private:
+    static constexpr uint32_t WIDTH = sizeof(T);
+
     T* data_ = nullptr;
     uint32_t bytes_ = 0;
 };
