@@ -151,7 +151,10 @@ class KernelSettings(Table, frozen=True):
         dict[str, Any], Meta(description="Makes the source a template: one kernel for each combination.")
     ] = {}
     sim: Annotated[bool, Meta(description="Whether `sim` builds its simulator image.")] = False
-    leaf: Annotated[bool, Meta(description="The source is a leaf function, which its simulator image wraps.")] = False
+    leaf: Annotated[
+        bool | Identifier,
+        Meta(description="The leaf function that its simulator image wraps; `true` means the file's first."),
+    ] = False
     units: Annotated[Words | None, Meta(description="The units to build it for. Default: the project's.")] = None
     options: Annotated[Words, Meta(description="Compiler flags.")] = ()
     include_dirs: Annotated[Words, Meta(description="Include folders.")] = ()
