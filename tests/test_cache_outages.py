@@ -16,6 +16,11 @@ from opkiln.errors import KilnError
 KEYS = [f"key {number}" for number in range(24)]
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _warm_up_for_the_next_module(pytestconfig):
+    servers.start_seaweedfs_early(pytestconfig)
+
+
 @pytest.fixture
 def server():
     with servers.faulty() as server:

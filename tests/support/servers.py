@@ -24,13 +24,14 @@ from urllib.parse import quote
 import obstore
 from obstore.store import LocalStore, MemoryStore, S3Store
 
-from .tools import require
+from .tools import find, require
 
 HOST = "127.0.0.1"
 BUCKET = "kiln"
 USER = "builder"
 SECRET = "s3cr3t/Pa55+word"  # every server's password, secret key or token: no output may hold it
 _DIRECT = {"NO_PROXY": HOST, "no_proxy": HOST, "OPKILN_REMOTE_TOKEN": ""}
+_early: list[Callable[[], Store]] = []
 
 
 @dataclass(frozen=True)
@@ -111,14 +112,31 @@ def nginx() -> Iterator[Store]:
                 }}
             }}""")
         command = [program, "-p", folder, "-c", f"{folder}/nginx.conf", "-e", "stderr"]
-        with _running(command, folder, lambda: socket.create_connection((HOST, port)).close()):
+        with _running(command, folder) as wait_until:
+            wait_until(lambda: socket.create_connection((HOST, port)).close())
             yield Store(_with_login(port), _DIRECT, LocalStore(f"{folder}/data"))
 
 
 @contextmanager
 def seaweedfs() -> Iterator[Store]:
     """S3 that checks signatures. Unsigned requests may read."""
-    program = require("weed")
+    if _early:
+        yield _early[0]().fresh()
+    else:
+        with _starting_seaweedfs(require("weed")) as when_ready:
+            yield when_ready()
+
+
+def start_seaweedfs_early(config) -> None:
+    """A new SeaweedFS holds writes back for 15 s. This lets other tests run meanwhile, and the session share one."""
+    if not _early and (program := find("weed")):
+        stack = ExitStack()
+        config.add_cleanup(stack.close)
+        _early.append(stack.enter_context(_starting_seaweedfs(program)))
+
+
+@contextmanager
+def _starting_seaweedfs(program: str) -> Iterator[Callable[[], Store]]:
     with tempfile.TemporaryDirectory(prefix="opkiln-weed-") as folder:
         services = [f"{name}.port{grpc}" for name in ("s3", "master", "volume", "filer") for grpc in ("", ".grpc")]
         ports = _free_ports(len(services))
@@ -141,14 +159,19 @@ def seaweedfs() -> Iterator[Store]:
             region="us-east-1",
             access_key_id=USER,
             secret_access_key=SECRET,
-            client_options={"allow_http": True, "timeout": "10s"},
+            client_options={"allow_http": True, "timeout": "30s"},
             retry_config={"max_retries": 0},
         )
         one_volume = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}  # each further one takes it seconds
+
+        def when_ready() -> Store:
+            # An administrator's first write makes the bucket. It is let through early, so only a second one tells.
+            wait_until(lambda: [obstore.put(objects, "ready", b"yes") for _ in range(2)])
+            return Store(f"s3://{BUCKET}", s3_environment(ports[0]), objects)
+
         try:
-            # The first write by an administrator makes the bucket.
-            with _running(command, folder, lambda: obstore.put(objects, "ready", b"yes"), **one_volume):
-                yield Store(f"s3://{BUCKET}", s3_environment(ports[0]), objects)
+            with _running(command, folder, **one_volume) as wait_until:
+                yield when_ready
         finally:
             for service, port in zip(services, ports, strict=True):  # no option moves these sockets
                 Path(f"/tmp/seaweedfs-{service.partition('.')[0]}-grpc-{port}.sock").unlink(missing_ok=True)
@@ -278,7 +301,7 @@ def _free_ports(count: int) -> list[int]:
 
 
 @contextmanager
-def _running(command: list[str], folder: str, probe: Callable[[], object], **environment: str) -> Iterator[None]:
+def _running(command: list[str], folder: str, **environment: str) -> Iterator[Callable]:
     """The server sees none of our environment: no proxy, credentials or configuration."""
     log = Path(folder, "server.log")
     with log.open("wb") as output:
@@ -290,16 +313,19 @@ def _running(command: list[str], folder: str, probe: Callable[[], object], **env
             stdout=output,
             stderr=output,
         )
-    try:
+
+    def wait_until(probe: Callable[[], object]) -> None:
         deadline = time.monotonic() + 60
         while True:
             with suppress(OSError, obstore.exceptions.BaseError):
                 probe()
-                break
+                return
             if process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"{command[0]} did not start:\n{log.read_text()[-3000:]}")
             time.sleep(0.05)
-        yield
+
+    try:
+        yield wait_until
     finally:
         process.send_signal(signal.SIGKILL)  # its data is thrown away, and a clean exit takes seconds
         process.wait()

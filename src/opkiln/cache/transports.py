@@ -3,6 +3,7 @@
 import base64
 import os
 import re
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -198,6 +199,7 @@ class _Bucket(_Objects):
     def __init__(self, store: S3Store, *, push: bool) -> None:
         super().__init__(store)
         self._must_mark = push
+        self._marking = threading.Lock()
         self._readable = False
 
     def put(self, name: str, body: bytes) -> None:
@@ -205,9 +207,10 @@ class _Bucket(_Objects):
         super().put(name, body)
 
     def _mark(self) -> None:
-        if self._must_mark:
-            super().put(MARKER_NAME, _MARKER)
-            self._must_mark = False
+        with self._marking:  # stores throttle concurrent writes to one name
+            if self._must_mark:
+                super().put(MARKER_NAME, _MARKER)
+                self._must_mark = False
 
     def _means_absent(self, status: int) -> bool:
         if status == 403 and not self._readable:
