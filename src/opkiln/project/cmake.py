@@ -26,6 +26,7 @@ ROOT = "\0"  # stands for the tree's root in arguments, where "." could as well 
 _PRELUDE = os.path.join(os.path.dirname(__file__), "evaluate.cmake")
 _BINARY_DIR = "/nonexistent/opkiln-build"
 _TIMEOUT = 120
+_MOST_RUNS = 64  # each error that stops cmake costs one
 _PASSED_OVER = "framework", "op_graph", "op_kernel_aicpu", "tests", "testcases", "examples", "docs"
 _REPORT = re.compile("\x1e([^\x1e\x1f]*)\x1f")
 _QUESTIONS = ("enter", "include", "read", "exists", "GLOB", "GLOB_RECURSE")
@@ -96,12 +97,13 @@ class _Visit:
 class _Evaluator:
     def __init__(self, seen: Observer, scratch: str, context: Context) -> None:
         self.seen, self.scratch, self.context = seen, scratch, context
-        self.root = f"{scratch}/tree"
+        self.root = f"{scratch}/a/b/c/d/tree"  # with room for paths that lead up out of it
         self.tests_unit = False
         self.looked_at: set[tuple[str, str]] = set()
         self.copied: dict[str, int] = {}  # name of a copy -> the first run that could use it
         self.scripts: dict[str, tuple[str, cmake_text.Script]] = {}  # by name of the copy
         self.runs = 0
+        os.makedirs(os.path.dirname(self.root))
         os.symlink(os.getcwd(), self.root)
 
     def settle(self, folders: Sequence[str], unit: str, forced: Collection[str]) -> Outcomes:
@@ -109,7 +111,9 @@ class _Evaluator:
         pending = {folder: self._category(folder) for folder in folders}
         if not self.runs:
             self._guess_questions(pending)
-        while pending:
+        for _ in range(_MOST_RUNS):
+            if not pending:
+                break
             for visit in self._run(pending, unit):
                 if not visit.settled or (visit.outer and not visit.outer.settled):
                     continue
@@ -127,6 +131,10 @@ class _Evaluator:
                         else:
                             outcomes[folder] = Outcome(problem=visit.problem, skipped=not visit.problem)
                             del pending[folder]
+        for folder in pending:
+            cause = f"was not evaluated: cmake was run {_MOST_RUNS} times, and other folders kept stopping it"
+            self.seen.fact(join(folder, LISTS))
+            outcomes[folder] = Outcome(problem=str(KilnError(cause, file=join(folder, LISTS))))
         return outcomes
 
     def _category(self, folder: str) -> str | None:
@@ -167,9 +175,10 @@ class _Evaluator:
         visits: list[_Visit] = []
         visit: _Visit | None = None
         for report in _REPORT.findall(output):
-            file, folder, verb, line, *words = report.split(";")
+            file, folder, call = report.split("\x1d", 2)
+            verb, line, *words = call.split(";")
             if verb == "begin":
-                visit = _Visit(self._inside(words[0]), Observer(self.seen.files), visit)
+                visit = _Visit(self._inside(";".join(words)), Observer(self.seen.files), visit)
             elif visit and verb == "end":
                 visit.ended = True
                 visits.append(visit)
@@ -201,7 +210,7 @@ class _Evaluator:
             return
         if not words or not os.path.isabs(words[0]) or is_within(words[0], _BINARY_DIR):
             return
-        path, avoid = self._inside(words[0]), self.context.build_dir
+        path, avoid = self._inside(";".join(words)), self.context.build_dir
         if is_within(path, avoid):
             return
         if verb == "exists":
@@ -302,7 +311,7 @@ class _Evaluator:
     def _inside(self, path: str) -> str:
         if is_within(path, self.root):
             return os.path.normpath("." + path.removeprefix(self.root))
-        return os.path.normpath(path)
+        return os.path.relpath(path, self.root) if is_within(path, self.scratch) else os.path.normpath(path)
 
     def _plain(self, text: str, root: str = ".") -> str:
         return text.replace(self.root, root).replace(_BINARY_DIR, os.path.join(root, self.context.build_dir))

@@ -13,7 +13,7 @@ from msgspec import Struct
 from ..errors import KilnError
 
 REGISTERING = ("add_all_modules_sources", "add_modules_sources")
-# What a program's output or the environment would have given. CMake takes it for false; as part of a flag it is refused.
+# Stands for a program's output or the environment. CMake takes it for false; as part of a flag it is refused.
 UNKNOWN_VALUE = "opkiln-NOTFOUND"
 _REPORTED = {
     "add_dependent_ops",
@@ -40,7 +40,7 @@ _READING = {"READ", "STRINGS", "SIZE", "MD5", "SHA1", "SHA256", "SHA512"}
 # The trees' macros for graphs, plugins, AICPU kernels, host libraries and tests.
 _NOT_FOR_KERNELS = re.compile(
     r"\w*(aicpu|plugin|_ut_)\w*|add_\w+_modules|add_op_graph_sources|add_need_compile_ops"
-    r"|npu_op_(package_add|device_tiling_library)"
+    r"|npu_op_(package_add|device_tiling_library)|target_link_\w+"
 )
 _TOKEN = re.compile(
     r"""(?:\s+|\#\[(?P<comment>=*)\[.*?\](?P=comment)\]|\#[^\n]*)*+

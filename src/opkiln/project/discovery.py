@@ -107,6 +107,7 @@ class _Tree:
 
     def folders(self, patterns: Iterable[str]) -> list[str]:
         found = expand(self.seen, map(from_root, patterns), avoid=self.settings.build.dir)
+        found = [from_root(os.path.abspath(path)) if is_within(path, "..") else path for path in found]
         return [path for path in found if self.seen.is_folder(path)]
 
     def add(self, defaults: Sequence[str], named: Sequence[str]) -> None:

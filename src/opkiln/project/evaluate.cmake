@@ -2,10 +2,11 @@
 # A file is only ever read from its copy in _kiln_copies. If there is none yet, the report has one made for the next run.
 
 string(ASCII 30 _kiln_open)
+string(ASCII 29 _kiln_gap)
 string(ASCII 31 _kiln_close)
 
 function(_kiln_report)
-  message("${_kiln_open}${_kiln_file};${CMAKE_CURRENT_SOURCE_DIR};${ARGV}${_kiln_close}")
+  message("${_kiln_open}${_kiln_file}${_kiln_gap}${CMAKE_CURRENT_SOURCE_DIR}${_kiln_gap}${ARGV}${_kiln_close}")
 endfunction()
 
 function(_kiln_register name line)

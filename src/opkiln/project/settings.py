@@ -152,9 +152,9 @@ class KernelSettings(Table, frozen=True):
     ] = {}
     sim: Annotated[bool, Meta(description="Whether `sim` builds its simulator image.")] = False
     leaf: Annotated[
-        bool | Identifier,
-        Meta(description="The leaf function that its simulator image wraps; `true` means the file's first."),
-    ] = False
+        Identifier | None,
+        Meta(description="The leaf function that its simulator image wraps. Default: the first, if a leaf."),
+    ] = None
     units: Annotated[Words | None, Meta(description="The units to build it for. Default: the project's.")] = None
     options: Annotated[Words, Meta(description="Compiler flags.")] = ()
     include_dirs: Annotated[Words, Meta(description="Include folders.")] = ()
