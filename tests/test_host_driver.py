@@ -130,9 +130,11 @@ def test_vendor_options_are_dropped_and_other_flags_kept(tmp_path):
 
 
 def test_only_the_requested_keys_are_built_and_dumped(tmp_path):
-    assert build(tmp_path, source(THREE_KEYS), "--tiling_key=2,8", "--op_debug_config=dump_cce").keys == [2]
-    assert [path.name for path in (tmp_path / "work/dump").iterdir()] == ["K_2.i"]
-    assert "(2UL == (2))" in (tmp_path / "work/dump/K_2.i").read_text()
+    assert build(
+        tmp_path, source(THREE_KEYS), "--tiling_key=2,8", "--op_debug_config=dump_cce", "--dump=work"
+    ).keys == [2]
+    assert [path.name for path in tmp_path.glob("work/K*.i")] == ["K_2.i"]
+    assert "(2UL == (2))" in (tmp_path / "work/K_2.i").read_text()
 
 
 def test_a_shard_without_the_requested_keys_writes_nothing(tmp_path):

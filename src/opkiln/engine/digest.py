@@ -3,6 +3,8 @@
 import msgspec
 import xxhash
 
+LENGTH = 32
+
 _encode = msgspec.msgpack.Encoder(order="deterministic").encode
 
 

@@ -16,6 +16,7 @@ type Facts = dict[str, str]
 ABSENT = "absent"
 SOME_FILE = "a file"  # whatever it holds
 SOME_FOLDER = "a folder"
+ASSUMED = "\x01"  # starts the name of something that is not on disk, yet is recorded as if it were a file
 NO_STAMP = 0
 UNTRUSTED = 1  # equals no real stamp, so the path is read again next time
 
@@ -89,6 +90,12 @@ class Files:
             known = self._kinds if fact in (ABSENT, SOME_FILE, SOME_FOLDER) else self._seen
             known.setdefault(path, (stamp, fact))
 
+    def assume(self, name: str, value: object) -> None:
+        fact = digest.of_value(value)
+        self.stamps[ASSUMED + name] = stamp = int(fact[:15], 16)
+        self._seen[ASSUMED + name] = stamp, fact
+        self._kinds[ASSUMED + name] = stamp, SOME_FILE
+
     def read(self, path: str) -> bytes:
         """The bytes that `fact` speaks of."""
         fact = self.fact(path)
@@ -125,7 +132,7 @@ class Files:
 
     def changed_since_seen(self, path: str) -> bool:
         """Whether a file that this run has relied on is another one by now."""
-        if (seen := self._seen.get(path)) is None:
+        if (seen := self._seen.get(path)) is None or path[0] == ASSUMED:
             return False
         return Stamps()[path] != seen[0] and Files().fact(path) != seen[1]
 
@@ -174,6 +181,9 @@ class Observer:
         self.facts.setdefault(path, kind)
         return kind
 
+    def assumed(self, name: str) -> None:
+        self.fact(ASSUMED + name)
+
     def is_file(self, path: str) -> bool:
         return self.kind(path) == SOME_FILE
 
@@ -192,12 +202,12 @@ class Observer:
         self.fact(folder)
         return self.files.listing(folder)
 
-    def walk(self, folder: str, _above: tuple[str, ...] = ()) -> list[str]:
+    def walk(self, folder: str, skip: str = "", _above: tuple[str, ...] = ()) -> list[str]:
         """Every file below a folder, relative to it and sorted. Links are followed, but not in circles."""
         found: list[str] = []
         for name, is_folder in self.listing(folder).items():
             if not is_folder:
                 found.append(name)
-            elif (real := os.path.realpath(f"{folder}/{name}")) not in _above:
-                found += [f"{name}/{inner}" for inner in self.walk(f"{folder}/{name}", (*_above, real))]
+            elif name != skip and (real := os.path.realpath(f"{folder}/{name}")) not in _above:
+                found += [f"{name}/{inner}" for inner in self.walk(f"{folder}/{name}", skip, (*_above, real))]
         return found

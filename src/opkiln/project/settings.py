@@ -93,7 +93,7 @@ class CacheSettings(Table, frozen=True):
     remote: Annotated[Text | None, Meta(description="URL of a remote cache. `OPKILN_REMOTE` overrides.")] = None
     push: Annotated[bool, Meta(description="Also write to the remote cache. `OPKILN_PUSH` overrides.")] = False
     shared: Annotated[bool, Meta(description="Make entries writable by the cache folder's group.")] = False
-    timeout: Annotated[Seconds, Meta(description="Seconds that one remote request may take.")] = 5
+    timeout: Annotated[Seconds, Meta(description="Seconds that the remote may stay silent.")] = 5
 
 
 class TargetSettings(Table, frozen=True):

@@ -1,1 +1,3 @@
 """Kernels built for the CPU, with the machine's C++ compiler."""
+
+NO_KEY_SELECTED = "none of the requested tiling keys is in this kernel"

@@ -12,12 +12,11 @@ from typing import Any
 from ...engine.jobserver import Jobserver
 from ...errors import KilnError
 from ...formats import kernel_json
-from . import elf
+from . import NO_KEY_SELECTED, elf
 from .compilers import Compilers
 from .flags import compile_flags
 from .variants import Variant, find_variants, probe_text, variant_text
 
-NO_KEY_SELECTED = "none of the requested tiling keys is in this kernel"
 _MODE_MACROS = {"high_performance": "-DHIGH_PERFORMANCE=1", "high_precision": "-DHIGH_PRECISION=1"}
 _CUBE_TO_VECTOR = {
     "AIV_ONLY": "0:1",
@@ -46,6 +45,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("source")
     for name in ("main_func", "input_param", "output", "work", "deps", "unit", "cxx"):
         parser.add_argument(f"--{name}", required=True)
+    parser.add_argument("--dump", default=".")
     parser.add_argument("--impl_mode", default="high_performance,optional")
     parser.add_argument("--simplified_key_mode", type=int)
     parser.add_argument("--tiling_key", type=lambda text: {int(key) for key in text.split(",")})
@@ -85,8 +85,7 @@ def build(options: argparse.Namespace) -> None:
         objects[symbol] = f"{options.work}/key_{variant.key}.o"
         compiles.append(job(f"key_{variant.key}", text, ["-c", f"-frandom-seed={symbol}"], objects[symbol]))
         if "dump_cce" in options.op_debug_config:
-            os.makedirs(f"{options.work}/dump", exist_ok=True)
-            dumps.append(job(f"dump_{variant.key}", text, ["-E", "-w"], f"{options.work}/dump/{symbol}.i"))
+            dumps.append(job(f"dump_{variant.key}", text, ["-E", "-w"], f"{options.dump}/{symbol}.i"))
     compilers.run(dumps + compiles)
 
     image = _link(objects, options, compilers)

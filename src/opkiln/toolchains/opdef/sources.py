@@ -7,7 +7,7 @@ from pathlib import Path
 from ...errors import KilnError
 
 INCLUDE_DIR = Path(__file__).parent / "include"
-# For a second try after a failed link: a definition may name a tiling function that another file defines.
+# A definition may name a tiling function that another file defines. It is never called.
 LENIENT_LINK_FLAGS = ("-no-pie", "-Wl,--unresolved-symbols=ignore-all")
 
 # register/op_def_registry.h brings in all of these, so a definition sees the same declarations in a batch as alone.

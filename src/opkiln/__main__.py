@@ -1,0 +1,5 @@
+"""`python -m opkiln`."""
+
+from .cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,30 @@
+"""The `opkiln` program: doit with our plugins, and no need for a config file."""
+
+import sys
+
+from .isolation import prefer_own_packages
+
+_COMMANDS = "run clean forget init plan"
+PLUGINS = {
+    "GLOBAL": {"loader": "opkiln"},
+    "LOADER": {"opkiln": "opkiln.tasks.loader:Loader"},
+    "BACKEND": {"opkiln": "opkiln.engine.doit_backend:Backend"},
+    "COMMAND": {name: f"opkiln.commands.{name}:{name.capitalize()}" for name in _COMMANDS.split()},
+}
+
+
+def main(arguments: list[str] | None = None) -> int:
+    prefer_own_packages()
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments == ["--version"]:
+        from importlib.metadata import version
+
+        print("opkiln", version("opkiln"))
+        return 0
+    from doit.doit_cmd import DoitMain
+
+    from .commands.arguments import with_values_attached
+
+    doit = DoitMain(config_filenames=(), extra_config=PLUGINS)
+    doit.BIN_NAME = "opkiln"
+    return int(doit.run(with_values_attached(arguments)) or 0)

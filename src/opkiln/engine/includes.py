@@ -1,0 +1,134 @@
+"""A conservative include scanner: every file that a compile could read, and every path that it could try.
+
+It ignores conditions and comments, so it finds too much and never too little. Depfiles narrow that afterwards, but
+cannot replace it: they omit the look-ups that failed, and what `__has_include` only asked about.
+"""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from .files import Facts, Observer
+from .tree import EVERYTHING, Tree
+
+_GAP = rb"(?:[ \t]|/\*(?s:.{0,2000}?)\*/)*"
+_WORD = rb"(include_next|include|import|embed)"
+_NAMED = re.compile(
+    rb"(?:(?:#|%:)" + _GAP + _WORD + rb"|__has_" + _WORD + rb"\s*\(\s*)" + _GAP + rb'(?:"([^"\n\0]+)"|<([^>\n\0]+)>)'
+)
+_COMPUTED = re.compile(
+    rb"(?:(?:^|\*/|\xef\xbb\xbf)[ \t]*#" + _GAP + _WORD + rb"\b|__has_" + _WORD + rb"\s*\(\s*)" + _GAP + rb"[A-Za-z_]",
+    re.MULTILINE,
+)
+_CONTINUATION = re.compile(rb"\\[ \t]*\r?\n")
+_PATH_FLAG = re.compile(r"(-I|-isystem|-iquote|-idirafter|-include|-imacros)(.*)")
+
+
+class Search(Struct, frozen=True):
+    """Where a compile starts and where it looks. Paths are the tree's; folders outside it are left out."""
+
+    sources: tuple[str, ...] = ()
+    include_dirs: tuple[str, ...] = ()
+    forced: tuple[str, ...] = ()  # by -include
+    widen_to: tuple[str, ...] = ()  # the folders in which a computed include may find its file
+
+    def with_flags(self, flags: Iterable[str]) -> Search:
+        folders, forced = list(self.include_dirs), list(self.forced)
+        words = (word for flag in flags for word in ([flag] if flag.startswith("-I.") else flag.split(maxsplit=1)))
+        for word in words:
+            if (match := _PATH_FLAG.fullmatch(word)) and not (path := match[2] or next(words, "/")).startswith("/"):
+                (forced if match[1] in ("-include", "-imacros") else folders).append(path)
+        return Search(self.sources, tuple(folders), tuple(forced), self.widen_to)
+
+
+class Closure(Struct, frozen=True):
+    tried: dict[str, list[str]]  # for each file that could be read, the paths that its includes could try
+    tried_first: list[str]
+    folders: set[str]  # that must exist for a `..` to lead anywhere
+    facts: Facts
+
+    def reads(self, tree: Tree, used: Iterable[str] | None, seen: Observer) -> Facts:
+        """What a compile that read the `used` files rests on; None means that it may have read any."""
+        read = sorted(self.tried if used is None else self.tried.keys() & used)
+        reads = {path: tree.fact(path, seen) for path in read}
+        for path in sorted({*self.tried_first, *(tried for file in read for tried in self.tried[file])} - reads.keys()):
+            reads[path] = tree.fact(path, seen, content=False)
+        return reads
+
+
+class Scanner:
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._directives: dict[str, tuple[list[tuple[str, bool, bool]], bool]] = {}
+        self._closures: dict[Search, Closure] = {}
+
+    def closure(self, search: Search) -> Closure:
+        if search not in self._closures:
+            self._closures[search] = self._scan(search)
+        return self._closures[search]
+
+    def _scan(self, search: Search) -> Closure:
+        seen = Observer(self._tree.files)
+        folders = {folder for path in search.include_dirs for folder in _folders_on_the_way(f"{path}/.")}
+
+        def look(name: str, beside: Sequence[str], carry_on: bool) -> list[str]:
+            paths = []
+            for number, folder in enumerate([*beside, *search.include_dirs]):
+                paths.append(path := posixpath.normpath(spelt := posixpath.join(folder, name)))
+                if self._tree.source(path, seen):
+                    folders.update(_folders_on_the_way(spelt))
+                    # Nothing comes before the includer's folder. The order of the rest is the tool's own affair.
+                    if number < len(beside) and not carry_on:
+                        break
+            return paths
+
+        tried_first = [*search.sources, *(path for name in search.forced for path in look(name, ["."], False))]
+        tried: dict[str, list[str]] = {}
+        frontier = list(tried_first)
+        while frontier:
+            path = frontier.pop()
+            if path.endswith(EVERYTHING):
+                if path not in tried:
+                    tried[path] = []
+                    frontier += self._tree.names_below(path.removesuffix(EVERYTHING), seen)
+            elif path not in tried and self._tree.source(path, seen):
+                named, computed = self._directives_of(path, seen)
+                here = [posixpath.dirname(path)]
+                tried[path] = [found for name, quoted, on in named for found in look(name, here * quoted, on)]
+                if computed:
+                    tried[path] += [folder + EVERYTHING for folder in search.widen_to]
+                frontier += tried[path]
+        files = {path: paths for path, paths in tried.items() if not path.endswith(EVERYTHING)}
+        return Closure(files, tried_first, folders, seen.facts)
+
+    def _directives_of(self, path: str, seen: Observer) -> tuple[list[tuple[str, bool, bool]], bool]:
+        fact = self._tree.fact(path, seen)
+        if fact not in self._directives:
+            text = _CONTINUATION.sub(b"", self._tree.content(path))
+            named = [
+                (os.fsdecode(quoted or angled), bool(quoted), b"next" in word + probe)
+                for word, probe, quoted, angled in _NAMED.findall(text)
+            ]
+            self._directives[fact] = named, bool(_COMPUTED.search(text))
+        return self._directives[fact]
+
+
+def _folders_on_the_way(path: str) -> list[str]:
+    parts = path.split("/")
+    folders = [
+        posixpath.normpath("/".join(parts[:end])) for end, part in enumerate(parts) if part in ("..", ".") and end
+    ]
+    return [folder for folder in folders if not folder.startswith(("..", "/"))]
+
+
+def parse_depfile(text: str) -> list[str]:
+    """The prerequisites in a file that `-MD` wrote."""
+    words = re.findall(r"(?:\\[ #]|\S)+", text.replace("\\\n", " "))
+    first = next((number for number, word in enumerate(words) if word.endswith(":")), len(words)) + 1
+    return [
+        re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") if "\\" in word or "$" in word else word
+        for word in words[first:]
+    ]

@@ -1,0 +1,84 @@
+"""This machine as a place to run jobs: a slot and a sandbox for each, and a second chance after a kill."""
+
+import math
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+import msgspec
+
+from . import limits
+from .actions import Site
+from .files import Files
+from .jobserver import Jobserver
+from .processes import Processes
+from .sandbox import Job, Ran, Sandbox, scratch_parent
+from .slots import Slots
+
+
+class Workplace(Protocol):
+    """Where jobs run."""
+
+    jobs: int
+
+    def run(self, name: str, job: Callable[[], Job], priority: float, memory: int) -> Ran:
+        """The job is made only when its turn comes, because it holds all of its inputs."""
+
+    def turn_away(self) -> None:
+        """Let running jobs finish; the others raise Cancelled."""
+
+    def close(self) -> None:
+        """End running jobs too."""
+
+
+class Machine:
+    def __init__(
+        self, site: Site, files: Files, warn: Callable[[str], None], *, jobs: int, memory: int | None, join_make: bool
+    ) -> None:
+        outer = Jobserver.inherited() if join_make else None
+        outer_jobs = re.search(r"(?:^| )-j(\d+)", os.environ.get("MAKEFLAGS", "")) if outer else None
+        self.jobs = int(outer_jobs[1]) if outer_jobs else jobs
+        self.folder = tempfile.mkdtemp(prefix="opkiln-", dir=scratch_parent())
+        self.running: dict[int, str] = {}  # by slot
+        self._warn = warn
+        self._slots = Slots(self.jobs, memory or limits.memory() * 4 // 5, outer)
+        self._processes = Processes()
+        self._sandbox = Sandbox(site, files, self._processes, self.folder)
+
+    def run(self, name: str, job: Callable[[], Job], priority: float, memory: int) -> Ran:
+        ran = self._run(name, job, priority, memory, alone=False)
+        if ran.killed:
+            self._warn(f"{name} {ran.failure}; trying it again with nothing else running")
+            ran = self._run(name, job, math.inf, memory, alone=True)
+        return ran
+
+    def _run(self, name: str, job: Callable[[], Job], priority: float, memory: int, *, alone: bool) -> Ran:
+        with self._slots.hold(priority, memory, alone=alone) as slot:
+            self.running[slot] = name
+            try:
+                ran = self._sandbox.run(job(), None if alone else self._slots.jobserver)
+            finally:
+                del self.running[slot]
+            if ran.failure and not ran.failure.startswith("exited"):
+                self._slots.tokens_may_be_lost()
+        return msgspec.structs.replace(ran, slot=slot)
+
+    def slot(self) -> AbstractContextManager[int]:
+        """For work that is not a job."""
+        return self._slots.hold(math.inf)
+
+    def turn_away(self) -> None:
+        self._slots.close()
+
+    def close(self) -> None:
+        self._slots.close()
+        self._processes.stop()
+
+    def clean_up(self) -> None:
+        self._slots.close()
+        self._slots.jobserver.close()
+        shutil.rmtree(self.folder, ignore_errors=True)

@@ -1,0 +1,8 @@
+"""Everything that the tree's own kernel build makes."""
+
+from opkiln.engine.steps import Step
+from opkiln.pipeline.build import Build
+
+
+def steps(build: Build) -> list[Step]:
+    return [Step("binary", needs=["copy_src", "ops_info", "merge_proto", "binary_info_config"])]
