@@ -5,4 +5,5 @@ from opkiln.pipeline.build import Build
 
 
 def steps(build: Build) -> list[Step]:
-    return [Step("binary", needs=["copy_src", "ops_info", "merge_proto", "binary_info_config"])]
+    needs = ["copy_src", "ops_info", "merge_proto", "binary_info_config", "kernel", "compile_commands", "part"]
+    return [Step("binary", needs=needs)]

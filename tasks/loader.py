@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from doit.cmd_base import DodoTaskLoader
 from doit.task import Task
 
@@ -14,7 +15,7 @@ from opkiln.errors import KilnError, nearest
 from opkiln.project import request, settings
 from opkiln.ui.messages import Warnings, usage_errors
 lazy from opkiln.engine.doit_tasks import task_for
-lazy from opkiln.pipeline import running
+lazy from opkiln.pipeline import affected, running
 lazy from opkiln.pipeline.build import Build
 
 from . import KINDS
@@ -27,6 +28,10 @@ class Loader(DodoTaskLoader):  # type: ignore[misc]
     jobs = 0
     stamps: Stamps | None = None  # for a caller that knows which paths cannot have changed
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.warn = Warnings()
+
     @staticmethod
     def is_ours(name: str) -> bool:
         return name.partition(":")[0] in KINDS
@@ -38,10 +43,19 @@ class Loader(DodoTaskLoader):  # type: ignore[misc]
             start = Path(opt_values["cwdPath"] or dodo.parent).absolute()
             root = next((folder for folder in (start, *start.parents) if (folder / "ops.toml").is_file()), start)
             dodo = dodo.absolute() if dodo != Path("dodo.py") else root / dodo
+            since, listed = opt_values.get("since"), opt_values.get("changed")
+            listed = listed and (listed if listed == "-" else os.path.abspath(listed))
             os.chdir(root)
             self._dodo = opt_values | {"dodoFile": str(dodo), "cwdPath": str(root)}
-            self.build = Build(settings.load(), asked, Warnings(), self.stamps)
-            self.build.jobs_asked = self.jobs
+            self._open(asked)
+            if since or listed:
+                only = affected.names(self.declare(("affected",)), since or None, listed or None)
+                self.close()
+                self._open(msgspec.structs.replace(asked, only=only))
+
+    def _open(self, asked: request.Request) -> None:
+        self.build = Build(settings.load(), asked, self.warn, self.stamps)
+        self.build.jobs_asked = self.jobs
 
     def load_doit_config(self) -> dict[str, Any]:
         self.namespace: dict[str, Any] = {}

@@ -4,7 +4,9 @@ import sys
 
 from .isolation import prefer_own_packages
 
-_COMMANDS = "run clean forget init plan"
+_COMMANDS = """run clean forget init plan explain affected graph report watch doctor socs cache merge install schema
+    tabcompletion"""
+_UNUSED_BY_DOIT = {("doit.action", "pdb")}
 PLUGINS = {
     "GLOBAL": {"loader": "opkiln"},
     "LOADER": {"opkiln": "opkiln.tasks.loader:Loader"},
@@ -21,6 +23,7 @@ def main(arguments: list[str] | None = None) -> int:
 
         print("opkiln", version("opkiln"))
         return 0
+    _import_doit_quickly()
     from doit.doit_cmd import DoitMain
 
     from .commands.arguments import with_values_attached
@@ -28,3 +31,14 @@ def main(arguments: list[str] | None = None) -> int:
     doit = DoitMain(config_filenames=(), extra_config=PLUGINS)
     doit.BIN_NAME = "opkiln"
     return int(doit.run(with_values_attached(arguments)) or 0)
+
+
+def _import_doit_quickly() -> None:
+    """Most of doit's start-up goes on a debugger that a build never opens."""
+    sys.set_lazy_imports_filter(lambda importer, name, names: (importer, name) in _UNUSED_BY_DOIT)
+    sys.set_lazy_imports("all")
+    try:
+        __import__("doit.doit_cmd")
+    finally:
+        sys.set_lazy_imports("normal")
+        sys.set_lazy_imports_filter(None)

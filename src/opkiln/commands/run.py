@@ -28,6 +28,12 @@ class Run(Forgiving, cmd_run.Run):  # type: ignore[misc]
         *cmd_run.Run.cmd_options,
         option("jobs", "the same as -n", value="N", short="j") | {"type": int, "default": 0},
         option("summary", "write the run's figures there, as JSON", value="FILE"),
+        option("junit", "write each shard's result there, as JUnit XML", value="FILE"),
+        option("since", "only the operators that the changes since this git revision can affect", value="REV"),
+        option("changed", "the same, for the paths that this file lists, one to a line", value="FILE"),
+        option("cluster", "compile on the workers of this Dask scheduler", value="ADDRESS"),
+        option("verify", "afterwards, compile every shard again with no cache and no sharing, and compare"),
+        option("verify-sample", "the same, for this many shards", value="N") | {"type": int, "default": 0},
     )
 
     def reorder(self, arguments: list[str]) -> list[str]:
@@ -46,6 +52,8 @@ class Run(Forgiving, cmd_run.Run):  # type: ignore[misc]
         if not 0 <= (jobs := options["num_process"] or options["jobs"]) <= MAX_JOBS:
             raise KilnError(f"-n: {jobs} is not a number of jobs", remedy=f"Give one from 1 to {MAX_JOBS}.")
         self.loader.jobs = jobs
+        if options["verify"] or options["verify_sample"]:
+            names = [*(names or ["binary"]), "verify"]
         with running.stopping_on_signals():
             return int(super().execute(options, names))
 

@@ -34,6 +34,7 @@ lazy from ..engine.machine import Machine, Workplace
 lazy from ..engine.tree import Tree
 lazy from ..project.discovery import discover
 lazy from ..project.shards import Kernel, kernel_of
+lazy from . import cluster
 
 type Description = dict[str, dict[str, Section]]  # unit -> op type -> its section
 
@@ -124,7 +125,7 @@ class Build:
     @cached_property
     def toolchain(self) -> toolchains.Toolchain:
         name = self.request.toolchain or self.settings.build.toolchain
-        return toolchains.named(name, self.settings, self.project, self.records, self.environment)
+        return toolchains.named(name, self.settings, self.project.host_include_dirs, self.records, self.environment)
 
     @property
     def site(self) -> Site:
@@ -164,7 +165,7 @@ class Build:
     @cached_property
     def workplace(self) -> Workplace:
         """Where kernels are compiled."""
-        return self.machine
+        return cluster.connect(self) if self.request.cluster else self.machine
 
     @cached_property
     def executor(self) -> Executor:

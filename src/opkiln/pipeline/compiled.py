@@ -5,6 +5,7 @@ from msgspec import Struct
 from ..project.model import Op
 from ..project.request import Subset, Variant
 from .build import Build
+lazy from . import splitting
 
 
 class CompiledShard(Struct, frozen=True, array_like=True):
@@ -38,7 +39,10 @@ def flags_for(build: Build, op: Op, unit: str) -> tuple[Variant, Subset]:
     if name not in build.scheduler.asked and build.records.has(name):
         flags = build.records.value(name, _Flags)
         return flags.variant, flags.subset
-    names = tuple(task.rpartition(":")[2] for task in build.request.tasks if task.startswith(f"{name}:"))
+    names: tuple[str, ...] | None = tuple(
+        task.rpartition(":")[2] for task in build.request.tasks if task.startswith(f"{name}:")
+    )
+    names = splitting.shard_names(build, op, unit) if build.request.split else names or None
     return build.request.variant, Subset(build.request.dtypes, names)
 
 

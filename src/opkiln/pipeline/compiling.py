@@ -29,7 +29,7 @@ def shard_steps(build: Build, op: Op, unit: str, variant: Variant, subset: Subse
     """The shards in the subset, and those outside it that are still current as they were built."""
     if (kernel := build.kernel(op, unit)) is None:
         return []
-    for name in set(subset.names) - {shard.name for shard in kernel.shards}:
+    for name in set(subset.names or ()) - {shard.name for shard in kernel.shards}:
         raise KilnError(f"{op.name} has no shard {name!r} on {unit}", remedy="`opkiln plan` lists them.")
     steps = []
     for shard in kernel.shards:

@@ -34,6 +34,8 @@ class Definitions:
     def describe(self, op: Op) -> Made:
         build, name = self._build, f"op_info:{op.name}"
         with_toolkit = build.toolchain.describe(op)
+        if not with_toolkit and "toolkit" in build.site.places:
+            build.warn("the toolkit has no op_build, so no aclnn or prototype sources are generated")
         remedy = "" if with_toolkit else "It was compiled without a toolkit; if it needs one, set ASCEND_HOME_PATH."
         with diagnostics.explained(build.tree, f"describing {op.name}", build.paths.log(name), remedy):
             done = build.executor.perform(self._order(op, with_toolkit)) if with_toolkit else self._without_toolkit(op)

@@ -21,7 +21,7 @@ from .build import Build
 lazy from ..cache.entries import Entry
 lazy from ..engine.doit_runner import SPARE_THREADS, PriorityRunner
 lazy from ..engine.doit_tasks import tasks_to_run
-lazy from . import handouts, selection, tidying
+lazy from . import handouts, kernels, selection, tidying
 lazy from .compiled import selected_count
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -43,7 +43,9 @@ class Run:
     def is_sealed(self) -> bool:
         """Whether the same command has succeeded before, and nothing that it rests on has been touched since."""
         build = self.build
-        if build.request.always or self._pushes or (value := build.records.sealed(build.seal_key)) is None:
+        if build.request.always or build.request.verify is not None or self._pushes:
+            return False
+        if (value := build.records.sealed(build.seal_key)) is None:
             return False
         sealed = msgspec.msgpack.decode(value, type=Sealed)
         build.journal.total = build.journal.up_to_date = sealed.total
@@ -56,11 +58,14 @@ class Run:
         build, scheduler = self.build, self.build.scheduler
         selection.refuse_problems(build.selection)
         scheduler.asked |= scheduler.closure(roots)
-        self._compiles = any(name.startswith("compile:") or name == "binary" for name in scheduler.asked)
+        self._compiles = any(name.startswith(("compile:", "kernel:")) or name == "binary" for name in scheduler.asked)
         if any(name.startswith("compile:") for name in scheduler.asked):
             build.site.identity(build.toolchain.driver)
         for notice in build.project.notices:
             build.warn(notice)
+        kernels.require_tools(build)
+        if build.request.split:
+            describe_ops(build)  # the parts are made of shards
         kept = tidying.drop_what_is_gone(build) if self._compiles else []
         handouts.write_tool_paths(build)
         self._planned = True

@@ -27,7 +27,8 @@ class Selection(Struct, frozen=True, dict=True):
 
 def is_partial(request: Request) -> bool:
     """Only a run that asks for everything may remove what it does not ask for."""
-    return bool(request.units or request.ops or request.dtypes) or not {"binary", "package"} & {*request.tasks}
+    narrowed = request.units or request.ops or request.dtypes or request.only is not None
+    return bool(narrowed) or not {"binary", "package"} & {*request.tasks}
 
 
 def named_in_tasks(request: Request, names: Iterable[str]) -> list[str]:
@@ -47,7 +48,7 @@ def select_ops(project: Project, request: Request, kernels: Iterable[str]) -> fr
         if (name := wanted.pop()) not in selected and name in project.ops:
             selected.add(name)
             wanted += project.ops[name].dependencies
-    return frozenset(selected)
+    return frozenset(selected if request.only is None else selected & request.only)
 
 
 def refuse_problems(selection: Selection) -> None:

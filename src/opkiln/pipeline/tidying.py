@@ -46,6 +46,9 @@ def drop_what_is_unfinished(build: Build) -> list[str]:
                 if name not in failed and not finished:
                     scheduler.discard(name)
         warnings += scheduler.redo(f"binary_info_config:{unit}")
+    for name in build.records.names("kernel"):
+        if scheduler.why(name):
+            scheduler.discard(name)
     build.records.remove_unneeded(OUTSIDE)
     return warnings
 

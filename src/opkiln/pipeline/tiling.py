@@ -4,12 +4,21 @@ import re
 
 from ..engine.files import ABSENT, Observer
 from ..errors import KilnError
+from ..project.model import Op
 from ..project.shards import Kernel
 from ..toolchains import TilingLibrary
 from ..toolchains.driver_call import kernel_search
 from .build import Build
 
 _OWN_STRUCT = re.compile(rb"^\s*(?:REGISTER_TILING_DEFAULT|REGISTER_NONE_TILING)\b", re.MULTILINE)
+
+
+def needs(build: Build, op: Op, unit: str) -> list[str]:
+    return []
+
+
+def inputs(build: Build, op: Op, unit: str) -> object:
+    return build.settings.build.tiling_lib
 
 
 def library(build: Build, kernel: Kernel, seen: Observer) -> TilingLibrary | None:

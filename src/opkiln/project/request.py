@@ -13,6 +13,7 @@ from .settings import DEBUG_WORDS, words_among
 lazy from ..formats.binary_json import normal_dtype
 
 MAX_TILING_KEYS = 100_000
+MAX_PARTS = 1000
 
 
 def option(name: str, about: str, *, value: str = "", short: str = "") -> dict[str, Any]:
@@ -45,6 +46,8 @@ OPTIONS = (
     option("kernel_template_input", "only these values of template arguments", value="KEY=v,v;KEY=v"),
     option("toolchain", "cann or host, in place of the configured one", value="NAME"),
     option("build-dir", "the build folder, in place of the configured one", value="DIR"),
+    option("split", "build one of several parts, for `opkiln merge` to join", value="I/N"),
+    option("allow-partial", "let a package hold debug shards, or only some dtypes or tiling keys"),
     option("no-cache", "neither read nor write any cache"),
 )
 
@@ -61,7 +64,7 @@ class Subset(Struct, frozen=True, omit_defaults=True):
     """Which of an op's shards to build. The default is all."""
 
     dtypes: tuple[str, ...] = ()
-    names: tuple[str, ...] = ()
+    names: tuple[str, ...] | None = None
 
 
 class Request(Struct, frozen=True):
@@ -76,6 +79,11 @@ class Request(Struct, frozen=True):
     build_dir: str | None = None
     use_cache: bool = True
     always: bool = False
+    only: frozenset[str] | None = None  # the ops and direct kernels that --since leaves of the selection
+    split: tuple[int, int] | None = None  # this job's part, counted from 1, and the number of parts
+    cluster: str | None = None
+    verify: int | None = None  # how many shards to compile again and compare; 0 means all
+    allow_partial: bool = False
     tasks: tuple[str, ...] = ("binary",)  # ours among those that were named
 
     @property
@@ -109,6 +117,10 @@ def parse(values: Mapping[str, Any]) -> Request:
         build_dir=_path(values["build_dir"]),
         use_cache=not values["no_cache"],
         always=bool(values.get("always")),
+        split=_split(values["split"]) if values["split"] else None,
+        cluster=values.get("cluster") or None,
+        verify=values.get("verify_sample") or (0 if values.get("verify") else None),
+        allow_partial=values["allow_partial"],
     )
 
 
@@ -123,6 +135,14 @@ def tiling_keys(words: list[str]) -> tuple[int, ...]:
             raise KilnError(f"{word!r} makes more than {MAX_TILING_KEYS:,} tiling keys")
         keys.update(range(int(match[1]), last + 1))
     return tuple(sorted(keys))
+
+
+def _split(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text.strip())
+    if not match or not 1 <= int(match[1]) <= int(match[2]) <= MAX_PARTS:
+        remedy = f"Write it like 2/4: a part counted from 1, of at most {MAX_PARTS:,}."
+        raise KilnError(f"--split: {text!r} is not a part of a build", remedy=remedy)
+    return int(match[1]), int(match[2])
 
 
 def _items(text: str) -> list[str]:

@@ -81,6 +81,12 @@ class BuildSettings(Table, frozen=True):
     tiling_lib: Annotated[Text | None, Meta(description="A host tiling library that is already built.")] = None
     timeout: Annotated[Seconds, Meta(description="Seconds that one compile may take.")] = 7200
     memory: Annotated[Text | None, Meta(description='Memory that all jobs together may use, such as `"48 GB"`.')] = None
+    share: Annotated[
+        bool, Meta(description="Run the vendor's compiler once for inputs that are provably identical.")
+    ] = True
+    precompile: Annotated[
+        bool, Meta(description="Precompile the toolkit's headers. Unproven on bisheng: check it with `--verify`.")
+    ] = False
 
 
 class CacheSettings(Table, frozen=True):

@@ -77,7 +77,7 @@ class Shard(Struct, frozen=True):
         return binary_json.render({"op_type": self.kernel.type, "op_list": [entry]}).encode()
 
     def is_in(self, subset: Subset) -> bool:
-        named = not subset.names or self.name in subset.names
+        named = subset.names is None or self.name in subset.names
         return named and (not subset.dtypes or not binary_json.dtypes(self.entry).isdisjoint(subset.dtypes))
 
 

@@ -75,8 +75,10 @@ class Toolchain(Protocol):
         """Raise KilnError if the output of a run that seems to have succeeded shows that it has not."""
 
 
-def named(name: str, settings: Settings, project: Project, records: Records, environment: dict[str, str]) -> Toolchain:
-    cxx = Cxx(project.host_include_dirs, records, environment)
+def named(
+    name: str, settings: Settings, host_include_dirs: tuple[str, ...], records: Records, environment: dict[str, str]
+) -> Toolchain:
+    cxx = Cxx(host_include_dirs, records, environment)
     return Host(cxx, records) if name == "host" else Cann(cxx, settings, records, environment)
 
 

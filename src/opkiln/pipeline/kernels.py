@@ -1,0 +1,5 @@
+from .build import Build
+
+
+def require_tools(build: Build) -> None:
+    pass
