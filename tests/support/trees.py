@@ -15,7 +15,7 @@ from .toolkit import Control
 PROGRAMS = Path(sys.executable).parent
 REPOSITORY = Path(__file__).resolve().parents[2]
 UNIT = "ascend910b"
-_OUR_VARIABLES = re.compile(r"OPKILN_(?!TEST)|ASCEND|AWS_|XDG_CACHE_HOME|MAKEFLAGS|CXX$|HI_PYTHON|DOIT_")
+_OUR_VARIABLES = re.compile(r"OPKILN_(?!TEST)|ASCEND|AWS_|XDG_CACHE_HOME|MAKEFLAGS|CXX$|HI_PYTHON|DOIT_|PYTHONDONTWRITE")
 
 
 def type_of(op):
@@ -95,7 +95,8 @@ class Tree:
         self.write(path, (self / path).read_text() + text)
 
     def replace(self, path, old, new):
-        assert old in (text := (self / path).read_text())
+        text = (self / path).read_text()
+        assert old in text
         self.write(path, text.replace(old, new))
 
     def add_op(self, op, *, dtypes=("FLOAT16", "FLOAT"), units=(UNIT,), category="ops", **kernel_parts):

@@ -64,6 +64,16 @@ class Site(Struct, frozen=True):
             self.files + other.files,
         )
 
+    def name_of(self, path: str) -> str:
+        """A file's name on any machine, such as `<toolkit>/include/x.h`."""
+        inside = (name for name, folder in self.places.items() if path.startswith(f"{folder}/"))
+        name = max(inside, key=lambda name: len(self.places[name]), default=None)
+        return f"<{name}>{path.removeprefix(self.places[name])}" if name else path
+
+    def path_of(self, name: str) -> str:
+        root, _, below = name.partition(">")
+        return self.places.get(root[1:], f"{root}>") + below if name.startswith("<") else name
+
     def identity(self, tool: str) -> str:
         if tool in self.missing:
             raise KilnError(self.missing[tool])

@@ -140,7 +140,7 @@ class Executor:
         return (record,)
 
     def _located(self, outside: Facts) -> Facts:
-        return {actions.locate(path, self._site.places): fact for path, fact in outside.items()}
+        return {self._site.path_of(name): fact for name, fact in outside.items()}
 
 
 def _fields(entry: Entry) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from ..errors import KilnError
-from .actions import DEPS, DUMP, OUT, WORK, Action, Site, locate, place
+from .actions import DEPS, DUMP, OUT, WORK, Action, Site, locate
 from .files import Facts, Files, Observer, grain_ns
 from .includes import parse_depfile
 from .jobserver import Jobserver
@@ -55,7 +55,6 @@ class Sandbox:
         self._files = files
         self._processes = processes
         self._folder = folder
-        self._roots = sorted(site.places.items(), key=lambda item: -len(item[1]))
 
     def run(self, job: Job, jobserver: Jobserver | None) -> Ran:
         with tempfile.TemporaryDirectory(prefix="", dir=self._folder, ignore_cleanup_errors=True) as root:
@@ -118,13 +117,7 @@ class Sandbox:
             if self._files.changed_since_seen(path) or (path in outside and _changed_after(path, started_ns)):
                 raise KilnError("changed while a compile was using it", file=path, remedy="Run the build again.")
         used = tuple(sorted({os.path.normpath(path.removeprefix(f"{root}/")) for path in inside}))
-        return used if depfiles else None, {self._portable(path): fact for path, fact in outside.items()}
-
-    def _portable(self, path: str) -> str:
-        for name, folder in self._roots:
-            if path.startswith(f"{folder}/"):
-                return place(name) + path.removeprefix(folder)
-        return path
+        return used if depfiles else None, {self._site.name_of(path): fact for path, fact in outside.items()}
 
 
 def _changed_after(path: str, time_ns: int) -> bool:

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from ..engine.files import Observer
 from ..engine.records import Records
-from ..project.model import Op, Project
+from ..project.model import Op
 from ..project.request import Variant
 from ..project.settings import Settings
 lazy from ..engine.actions import Action, Site
