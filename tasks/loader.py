@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from doit import get_var
 from doit.cmd_base import DodoTaskLoader
 from doit.task import Task
 
@@ -38,6 +39,11 @@ class Loader(DodoTaskLoader):  # type: ignore[misc]
 
     def setup(self, opt_values: dict[str, Any]) -> None:
         with usage_errors():
+            for option in request.OPTIONS:
+                if get_var(option["name"]) is not None:
+                    raise KilnError(
+                        f"{option['name']}=... sets a variable of doit's", remedy=f"Write --{option['long']}."
+                    )
             asked = request.parse(opt_values)
             dodo = Path(opt_values["dodoFile"])
             start = Path(opt_values["cwdPath"] or dodo.parent).absolute()

@@ -11,7 +11,10 @@ def op_config(build: Build, op: Op, unit: str) -> Step:
     return Step(
         f"op_config:{unit}:{op.name}",
         needs=[compiled],
-        inputs=lambda: {"a kernel's JSON": "#" + build.records.result(compiled)},
+        inputs=lambda: {
+            "a kernel's JSON": "#" + build.records.result(compiled),
+            "the part": build.request.split or "all",
+        },
         run=lambda: configs.write_op_config(build, op, unit),
         selected=build.selection.has(op, unit),
     )

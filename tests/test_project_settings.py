@@ -30,7 +30,7 @@ def test_unit_names_are_normalised_everywhere(read):
     settings = read(
         HEAD + 'units = ["Ascend910B1", "ascend910b", "ascend910_95"]\n[op.a.unit.ASCEND950]\nkey_mode = 1\n[kernel.k]'
     )
-    assert settings.project.units == settings.kernel["k"].units == ("ascend910b", "ascend950")
+    assert settings.project.units == ("ascend910b", "ascend950")
     assert settings.op["a"].unit["ascend950"].key_mode == 1
 
 

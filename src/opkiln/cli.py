@@ -5,7 +5,7 @@ import sys
 from .isolation import prefer_own_packages
 
 _COMMANDS = """run clean forget init plan explain affected graph report watch doctor socs cache merge install schema
-    tabcompletion"""
+    cmake tabcompletion"""
 _UNUSED_BY_DOIT = {("doit.action", "pdb")}
 PLUGINS = {
     "GLOBAL": {"loader": "opkiln"},

@@ -44,8 +44,14 @@ class KilnCommand(Forgiving, Command):  # type: ignore[misc]
     def get_options(self) -> list[Any]:
         return [CmdOption(option) for option in (*self.cmd_options, *self.loader.cmd_options * self.selects)]
 
+    def enter_tree(self, options: Options) -> Build:
+        """Take hold of the build folder. Nothing is discovered or declared yet."""
+        self.loader.setup({option["name"]: option["default"] for option in self.loader.cmd_options} | options)
+        build: Build = self.loader.build
+        return build
+
     def open_build(self, options: Options, *, tasks: tuple[str, ...] = ("binary",)) -> Build:
         """Enter the tree and declare its steps, as they would be for these tasks."""
-        self.loader.setup({option["name"]: option["default"] for option in self.loader.cmd_options} | options)
+        self.enter_tree(options)
         build: Build = self.loader.declare(tasks)
         return build

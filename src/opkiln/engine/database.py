@@ -45,6 +45,8 @@ class Database:
             os.makedirs(folder, exist_ok=True)
             self._lock = lock.acquire(f"{folder}/lock")
             try:
+                if self._left_stamp() and not (os.path.exists(self._path) and os.path.getsize(self._path)):
+                    raise sqlite3.DatabaseError("it is gone or empty")
                 self._connection = self._connect()
             except sqlite3.OperationalError:
                 raise

@@ -80,12 +80,12 @@ class Executor:
         """What the local cache has for an action, without reading the result."""
         if self._cache is None:
             return Miss("the cache is off")
-        return self._cache.has(self.key(action), self._reads_differ, self._outside_differs)
+        return self._cache.has(self.key(action), self._reads_differ, self.outside_differs)
 
     def look_up(self, order: Order) -> Done | Miss:
         if self._cache is None or not self._reuse:
             return Miss("the cache was not asked")
-        hit = self._cache.find(self.key(order.action), self._reads_differ, self._outside_differs, order.check)
+        hit = self._cache.find(self.key(order.action), self._reads_differ, self.outside_differs, order.check)
         if not isinstance(hit, Hit):
             return hit
         seen = Observer(self._tree.files)
@@ -115,7 +115,7 @@ class Executor:
         except KilnError as error:
             raise ToolError(f"exited with status 0, but {error}", ran.log) from None
         name = outside_id(ran.outside)
-        if difference := self._outside_differs(name, ran.outside):
+        if difference := self.outside_differs(name, ran.outside):
             raise KilnError(f"the compile did not read this machine's files: {difference}")
         seen, search = Observer(self._tree.files), order.action.search
         used = None if ran.used is None else {*ran.used, *search.sources}
@@ -127,7 +127,7 @@ class Executor:
     def _reads_differ(self, reads: Facts) -> str:
         return self._tree.differs(reads, Observer(self._tree.files))
 
-    def _outside_differs(self, name: str, outside: Facts) -> str:
+    def outside_differs(self, name: str, outside: Facts) -> str:
         if name not in self._outside_verdicts:
             files = self._tree.files
             broken = (item for item in self._located(outside).items() if files.fact(item[0]) != item[1])

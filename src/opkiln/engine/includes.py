@@ -26,6 +26,9 @@ _COMPUTED = re.compile(
 _CONTINUATION = re.compile(rb"\\[ \t]*\r?\n")
 _PATH_FLAG = re.compile(r"(-I|-isystem|-iquote|-idirafter|-include|-imacros)(.*)")
 
+# Each included name, whether it is quoted, and whether it is an include_next; and whether any name is computed.
+type Directives = tuple[list[tuple[str, bool, bool]], bool]
+
 
 class Search(Struct, frozen=True):
     """Where a compile starts and where it looks. Paths are the tree's; folders outside it are left out."""
@@ -62,7 +65,7 @@ class Closure(Struct, frozen=True):
 class Scanner:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
-        self._directives: dict[str, tuple[list[tuple[str, bool, bool]], bool]] = {}
+        self._directives: dict[str, Directives] = {}
         self._closures: dict[Search, Closure] = {}
 
     def closure(self, search: Search) -> Closure:
@@ -104,16 +107,20 @@ class Scanner:
         files = {path: paths for path, paths in tried.items() if not path.endswith(EVERYTHING)}
         return Closure(files, tried_first, folders, seen.facts)
 
-    def _directives_of(self, path: str, seen: Observer) -> tuple[list[tuple[str, bool, bool]], bool]:
+    def _directives_of(self, path: str, seen: Observer) -> Directives:
         fact = self._tree.fact(path, seen)
         if fact not in self._directives:
-            text = _CONTINUATION.sub(b"", self._tree.content(path))
-            named = [
-                (os.fsdecode(quoted or angled), bool(quoted), b"next" in word + probe)
-                for word, probe, quoted, angled in _NAMED.findall(text)
-            ]
-            self._directives[fact] = named, bool(_COMPUTED.search(text))
+            self._directives[fact] = directives(self._tree.content(path))
         return self._directives[fact]
+
+
+def directives(text: bytes) -> Directives:
+    text = _CONTINUATION.sub(b"", text)
+    named = [
+        (os.fsdecode(quoted or angled), bool(quoted), b"next" in word + probe)
+        for word, probe, quoted, angled in _NAMED.findall(text)
+    ]
+    return named, bool(_COMPUTED.search(text))
 
 
 def _folders_on_the_way(path: str) -> list[str]:

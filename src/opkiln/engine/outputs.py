@@ -5,6 +5,8 @@ import os
 import threading
 from collections.abc import Mapping
 
+from msgspec import Struct
+
 from ..errors import KilnError
 from . import digest
 from .database import Database, names_under
@@ -15,6 +17,16 @@ def write_file(path: str, data: bytes) -> None:
     mode = 0o777 if data.startswith(b"#!") else 0o666
     with open(path, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
         file.write(data)
+
+
+class Spooled(Struct, frozen=True):
+    """An output too large to hold in memory: a finished file in the state folder, to be moved to its place."""
+
+    path: str
+
+
+def _fact(data: bytes | Spooled) -> str:
+    return digest.of_file(data.path) if isinstance(data, Spooled) else digest.of_bytes(data)
 
 
 class Outputs:
@@ -32,9 +44,9 @@ class Outputs:
     def of(self, owner: str) -> list[str]:
         return [path for (path,) in self._database.rows("SELECT path FROM claims WHERE owner = ?", owner)]
 
-    def replace(self, owner: str, contents: Mapping[str, bytes]) -> Facts:
+    def replace(self, owner: str, contents: Mapping[str, bytes | Spooled]) -> Facts:
         """Make these the owner's only files. One that already holds the right bytes is left untouched."""
-        facts = {path: digest.of_bytes(data) for path, data in contents.items()}
+        facts = {path: _fact(data) for path, data in contents.items()}
         with self._mutex:
             claimed = self.of(owner)
             for path in claimed:
@@ -43,16 +55,19 @@ class Outputs:
             if new := contents.keys() - claimed:
                 self._database.write_many("INSERT INTO claims VALUES (?, ?)", [(owner, path) for path in new])
             for path, data in contents.items():
-                if self._files.fact(path) != facts[path]:
+                if isinstance(data, Spooled) or self._files.fact(path) != facts[path]:
                     self._write(path, data)
                     self._files.wrote(path, facts[path])
         return facts
 
-    def _write(self, path: str, data: bytes) -> None:
+    def _write(self, path: str, data: bytes | Spooled) -> None:
         try:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(self._temporary)  # left by a kill, perhaps with another mode
-            write_file(self._temporary, data)
+            if isinstance(data, Spooled):
+                os.replace(data.path, self._temporary)
+            else:
+                write_file(self._temporary, data)
             try:
                 os.replace(self._temporary, path)
             except FileNotFoundError:

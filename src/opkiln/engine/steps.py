@@ -1,11 +1,12 @@
 """A step: what it waits for, what decides its result, and the call that makes it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 
 from ..errors import KilnError
 from .files import Facts
+from .outputs import Spooled
 from .records import Inputs
 
 
@@ -22,7 +23,7 @@ class Work(Struct, frozen=True, omit_defaults=True):
 
 
 class Made(Struct, frozen=True):
-    files: dict[str, bytes] = {}
+    files: Mapping[str, bytes | Spooled] = {}
     value: object = None  # for later steps. Those that rest on an unchanged one do not run
     facts: Facts = {}  # about everything on disk that the result rests on
     shared_facts: Sequence[str] = ()  # names given to Records.share

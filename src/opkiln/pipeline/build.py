@@ -34,7 +34,7 @@ lazy from ..engine.machine import Machine, Workplace
 lazy from ..engine.tree import Tree
 lazy from ..project.discovery import discover
 lazy from ..project.shards import Kernel, kernel_of
-lazy from . import cluster
+lazy from . import cluster, parts
 
 type Description = dict[str, dict[str, Section]]  # unit -> op type -> its section
 
@@ -70,7 +70,7 @@ class Build:
     @property
     def seal_key(self) -> str:
         """All that decides a build, apart from what is on disk."""
-        return digest.of_value((self.settings, self.request, self.environment, toolchains.installation()))
+        return digest.of_value((self.settings, self.request, self.environment, toolchains.installation(), os.getcwd()))
 
     @cached_property
     def units(self) -> tuple[str, ...]:
@@ -125,7 +125,8 @@ class Build:
     @cached_property
     def toolchain(self) -> toolchains.Toolchain:
         name = self.request.toolchain or self.settings.build.toolchain
-        return toolchains.named(name, self.settings, self.project.host_include_dirs, self.records, self.environment)
+        fresh, folders = self.request.always or not self.request.use_cache, self.project.host_include_dirs
+        return toolchains.named(name, self.settings, folders, self.records, self.environment, fresh=fresh)
 
     @property
     def site(self) -> Site:
@@ -139,7 +140,7 @@ class Build:
     @cached_property
     def cache(self) -> Cache | None:
         if not self.request.use_cache:
-            return None
+            return parts.passing_cache(self) if self.request.split else None
         cache = self.settings.cache
         return Cache(
             cache.dir,

@@ -61,6 +61,12 @@ def static_cost(build: Build, kernel: Kernel) -> float:
     return 7.0 + 3.0 * max(1, sum(len(_KEY_MARK.findall(build.tree.content(path))) for path in own))
 
 
+def _guess(build: Build, shard: Shard) -> float:
+    """Siblings often share compiler runs with an op's first shard, and would idle in their slots beside it."""
+    follows = build.toolchain.name == "cann" and build.settings.build.share and shard is not shard.kernel.shards[0]
+    return build.once(static_cost, shard.kernel) / (100 if follows else 1)
+
+
 def _step(build: Build, shard: Shard, variant: Variant, *, selected: bool) -> Step:
     seen = Observer(build.files)
     action = cache(partial(action_of, build, shard, variant, seen))
@@ -73,19 +79,31 @@ def _step(build: Build, shard: Shard, variant: Variant, *, selected: bool) -> St
         run=lambda: _compile(build, shard, variant, action(), seen),
         inputs=inputs,
         selected=selected,
-        guess=partial(build.once, static_cost, shard.kernel),
+        guess=partial(_guess, build, shard),
         counted=selected,
     )
 
 
 def _compile(build: Build, shard: Shard, variant: Variant, action: Action, seen: Observer) -> Made:
-    kernel, name, paths = shard.kernel, step_name(shard), build.paths
+    kernel, paths = shard.kernel, build.paths
     if not build.tree.source(action.search.sources[0], seen):
         file = f"{kernel.op.kernel_folder or kernel.op.folder + '/op_kernel'}/{kernel.entry_file}"
         remedy = f"Add it, or set source or units in the [op.{kernel.op.name}] table of ops.toml."
         raise KilnError(f"the kernel of {kernel.op.name} for {kernel.unit} is missing", file=file, remedy=remedy)
+    remedy = build.project.missing_stage or f"Repeat it by hand: {paths.script(shard)}"
+    what = f"compiling {kernel.op.name} for {kernel.unit} ({shard.name})"
+    with diagnostics.explained(build.tree, what, paths.shard_log(shard), remedy):
+        done = build.executor.perform(order_of(build, shard, action))
+    files = placed(build, shard, done.result.files)
+    stems = (f"{paths.binaries(kernel)}/{shard.name}{suffix}.json" for suffix in ("", "_deterministic"))
+    value = CompiledShard(variant, tuple(path for path in stems if path in files))
+    return done.made(files, value, diagnostics.warnings(done.result.log, build.tree), seen.facts)
+
+
+def order_of(build: Build, shard: Shard, action: Action) -> Order:
+    kernel, name = shard.kernel, step_name(shard)
     limits = build.settings.op.get(kernel.op.name)
-    order = Order(
+    return Order(
         name,
         action,
         partial(_check, build, shard, action),
@@ -94,20 +112,18 @@ def _compile(build: Build, shard: Shard, variant: Variant, action: Action, seen:
         memory=parse_size(limits.memory) if limits and limits.memory else build.scheduler.past_cost(name).memory,
         workplace=lambda: build.workplace,
     )
-    remedy = build.project.missing_stage or f"Repeat it by hand: {paths.script(shard)}"
-    what = f"compiling {kernel.op.name} for {kernel.unit} ({shard.name})"
-    with diagnostics.explained(build.tree, what, paths.shard_log(shard), remedy):
-        done = build.executor.perform(order)
+
+
+def placed(build: Build, shard: Shard, files: dict[str, bytes]) -> dict[str, bytes]:
+    """A result's files, by their paths in the build folder."""
+    kernel, paths = shard.kernel, build.paths
     folders = {OUT: paths.binaries(kernel), DUMP: paths.dumps(kernel.unit)}
-    files = {
+    return {
         folder + path.removeprefix(prefix): data
-        for path, data in done.result.files.items()
+        for path, data in files.items()
         for prefix, folder in folders.items()
         if path.startswith(f"{prefix}/")
     }
-    stems = (f"{paths.binaries(kernel)}/{shard.name}{suffix}.json" for suffix in ("", "_deterministic"))
-    value = CompiledShard(variant, tuple(path for path in stems if path in files))
-    return done.made(files, value, diagnostics.warnings(done.result.log, build.tree), seen.facts)
 
 
 def _check(build: Build, shard: Shard, action: Action, result: Result) -> None:

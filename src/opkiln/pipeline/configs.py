@@ -11,7 +11,7 @@ from .compiled import Compiled
 
 def write_op_config(build: Build, op: Op, unit: str) -> Made:
     compiled = build.records.value(f"compile:{unit}:{op.name}", Compiled)
-    if not compiled.kernel_jsons:
+    if not compiled.kernel_jsons or build.request.split:  # a part must not look whole
         return Made(value=b"")
     kernels = [json.loads(build.files.read(path)) for path in compiled.kernel_jsons]
     config = op_config.render(unit, compiled.op_file, kernels).encode()

@@ -5,6 +5,7 @@ import shlex
 
 from ..engine.actions import DEPS, DUMP, OUT, WORK, locate
 from ..engine.files import Observer
+from ..engine.sandbox import scratch_parent
 from ..engine.steps import Made
 from ..engine.tree import BUILD
 from ..formats import adapter, binary_json
@@ -41,7 +42,7 @@ def write_shard_files(build: Build, op: Op, unit: str, variant: Variant) -> Made
 
 def write_tool_paths(build: Build) -> None:
     """All that the scripts need to know of this machine, so that they are the same on every one."""
-    places = build.site.places | {"root": os.getcwd()}
+    places = build.site.places | {"root": os.getcwd(), "temporary": scratch_parent()}
     lines = [f"{_variable(name)}={shlex.quote(path)}" for name, path in places.items()]
     lines += [f"export {name}={shlex.quote(value)}" for name, value in build.site.env.items()]
     build.outputs.replace("memo:tool_paths", {build.paths.tool_paths: os.fsencode("\n".join(lines) + "\n")})
@@ -59,7 +60,7 @@ def _script(build: Build, shard: Shard, variant: Variant) -> str:
         "set -eu",
         'build=$(cd "$(dirname "$0")/../../../.." && pwd)',
         f". {in_build(paths.tool_paths)}",
-        'scratch=$(mktemp -d /tmp/opkiln-by-hand-XXXXXX) && cd "$scratch"',
+        'scratch=$(mktemp -d "$temporary/opkiln-by-hand-XXXXXX") && cd "$scratch"',
         f"mkdir -p {BUILD}/tbe {OUT} {DUMP} {DEPS} {WORK}",
         'for entry in "$root"/*; do [ -e "${entry##*/}" ] || ln -s "$entry" .; done',
         f'cp -R "$build/tbe/ascendc" "$build/tbe/dynamic" {BUILD}/tbe',

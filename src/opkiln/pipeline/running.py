@@ -21,10 +21,12 @@ from .build import Build
 lazy from ..cache.entries import Entry
 lazy from ..engine.doit_runner import SPARE_THREADS, PriorityRunner
 lazy from ..engine.doit_tasks import tasks_to_run
-lazy from . import handouts, kernels, selection, tidying
+lazy from . import handouts, kernels, packaging, selection, tidying
 lazy from .compiled import selected_count
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_LATE_WORKERS = 256  # slots that may join a cluster during a build
+_COMPILING = ("compile", "kernel", "sim", "binary", "verify")
 
 
 class Sealed(msgspec.Struct, frozen=True):
@@ -43,7 +45,7 @@ class Run:
     def is_sealed(self) -> bool:
         """Whether the same command has succeeded before, and nothing that it rests on has been touched since."""
         build = self.build
-        if build.request.always or build.request.verify is not None or self._pushes:
+        if build.request.always or "verify" in build.request.tasks or self._pushes:
             return False
         if (value := build.records.sealed(build.seal_key)) is None:
             return False
@@ -58,7 +60,9 @@ class Run:
         build, scheduler = self.build, self.build.scheduler
         selection.refuse_problems(build.selection)
         scheduler.asked |= scheduler.closure(roots)
-        self._compiles = any(name.startswith(("compile:", "kernel:")) or name == "binary" for name in scheduler.asked)
+        if "package" in scheduler.asked:
+            packaging.prepare(build)
+        self._compiles = any(name.partition(":")[0] in _COMPILING for name in scheduler.asked)
         if any(name.startswith("compile:") for name in scheduler.asked):
             build.site.identity(build.toolchain.driver)
         for notice in build.project.notices:
@@ -109,7 +113,7 @@ class Run:
 
     def _refuse_empty_subset(self) -> None:
         build, request = self.build, self.build.request
-        if self._compiles and request.dtypes and not build.journal.total:
+        if self._compiles and request.dtypes and not request.split and not build.journal.total:
             remedy = "`opkiln plan` lists the shards."
             raise KilnError(f"--dtype: no selected shard has a tensor of {' or '.join(request.dtypes)}", remedy=remedy)
 
@@ -142,7 +146,7 @@ def execute(
         machine.turn_away()
         workplace.turn_away()
 
-    threads = workplace.jobs + SPARE_THREADS
+    threads = workplace.jobs + SPARE_THREADS + (_LATE_WORKERS if build.request.cluster else 0)
     runner = PriorityRunner(
         *arguments, threads, priorities=build.scheduler.priorities, slot=machine.slot, turn_away=turn_away
     )

@@ -3,6 +3,7 @@
 from ..engine.executor import OUTSIDE
 from .build import Build
 from .configs import write_index
+lazy from . import editors
 
 _NOT_STEPS = ("memo:", f"{OUTSIDE}:")
 
@@ -36,6 +37,9 @@ def drop_what_is_unfinished(build: Build) -> list[str]:
             group, config = f"compile:{unit}:{op.name}", f"op_config:{unit}:{op.name}"
             if config not in scheduler.steps or not scheduler.why(config):
                 continue
+            opened = scheduler.opened(group)
+            if opened and group not in events and all(scheduler.is_settled(member.name) for member in opened):
+                scheduler.redo(group)
             if not scheduler.why(group):
                 scheduler.redo(config)
                 continue
@@ -46,7 +50,9 @@ def drop_what_is_unfinished(build: Build) -> list[str]:
                 if name not in failed and not finished:
                     scheduler.discard(name)
         warnings += scheduler.redo(f"binary_info_config:{unit}")
-    for name in build.records.names("kernel"):
+    for name in (*build.records.names("merge_ini"), *build.records.names("ops_info")):
+        scheduler.redo(name)
+    for name in (*build.records.names("kernel"), *build.records.names("sim")):
         if scheduler.why(name):
             scheduler.discard(name)
     build.records.remove_unneeded(OUTSIDE)
@@ -67,6 +73,8 @@ def group_of(step: str) -> str:
 
 def clean(build: Build, steps: list[str]) -> None:
     """An op that loses a binary loses its config and its index entry with it."""
+    if "compile_commands" in steps:
+        editors.withdraw(build)
     groups = {group_of(step) for step in steps if step.startswith("compile:")}
     configs = {group.replace("compile", "op_config", 1) for group in groups}
     for name in {*steps, *groups, *configs}:

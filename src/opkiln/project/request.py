@@ -101,6 +101,8 @@ def parse(values: Mapping[str, Any]) -> Request:
     if not re.fullmatch(r"[\w.-]*", vendor := values["vendor_name"], re.ASCII) or vendor.startswith("."):
         raise KilnError(f"--vendor_name: {vendor!r} cannot name a vendor", remedy="Use letters, digits and `_`.")
     toolchain = values["toolchain"] and words_among([values["toolchain"].lower()], ("cann", "host"), "toolchain")[0]
+    if values.get("verify_sample", 0) < 0:
+        raise KilnError("--verify-sample needs a number of shards, from 1")
     return Request(
         units=tuple(dict.fromkeys(map(unit_named, _items(values["soc"])))),
         ops=tuple(dict.fromkeys(_items(values["ops"]))),
