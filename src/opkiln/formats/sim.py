@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from ..errors import KilnError, nearest
 
+WRAPPER_NAME = "PvModelKernelEntry"
+
 _NOT_CODE = (
     r"//(?:\\\r?\n|[^\n])*|/\*.*?(?:\*/|\Z)"
     r'|(?:\b(?:u8|[uUL])?R)"([^\s()\\]{0,16})\(.*?(?:\)\1"|\Z)'
@@ -17,7 +19,7 @@ _DIRECTIVE = r"(?m)^[ \t]*#[ \t]*(\w*)(?:\\\r?\n|[^\n])*\n?"
 _AICORE = r"\[\s*aicore\s*\]|\b__aicore__\b"
 _WRAPPER = """\
 {declaration};
-extern "C" __global__ [aicore] void PvModelKernelEntry(__gm__ npu::tile_fwk::DynFuncData* data, __gm__ uint64_t* attrs)
+extern "C" __global__ [aicore] void {name}(__gm__ npu::tile_fwk::DynFuncData* data, __gm__ uint64_t* attrs)
 {{
     CoreFuncParam param = {{data, attrs, data->exprTbl}};
     {leaf}(&param, data->stackWorkSpaceAddr, (__gm__ int64_t*)data->startArgs->commContexts, (__gm__ TaskStat*)0);
@@ -111,5 +113,8 @@ def _wrapped(text: str, leaf: _Function, place: int) -> str:
     declaration = " ".join(leaf.head.split())
     if leaf.in_c_block and not re.search(r"\b(extern|static)\b", declaration):
         declaration = f'extern "C" {declaration}'
-    wrapper = _WRAPPER.format(declaration=declaration, leaf=leaf.name, line=text.count("\n", 0, place) + 1)
+    line = text.count("\n", 0, place) + 1
+    if numbered := list(re.finditer(r"(?m)^#line (\d+)\n", text[:place])):  # as after a template's value
+        line = int(numbered[-1][1]) + text.count("\n", numbered[-1].end(), place)
+    wrapper = _WRAPPER.format(declaration=declaration, name=WRAPPER_NAME, leaf=leaf.name, line=line)
     return text[:place] + wrapper + text[place:]

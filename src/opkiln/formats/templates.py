@@ -32,16 +32,22 @@ _FORMS = (
 
 
 def expand(text: str, values: Mapping[str, str], file: str) -> str:
-    """Replace each `${name}$`, in one pass."""
+    """Replace each `${name}$`, in one pass. Lines keep their numbers, even after a value of several lines."""
 
     def value(match: re.Match[str]) -> str:
         if (name := match[1]) not in values:
-            line = text.count("\n", 0, match.start()) + 1
+            line = number + match.string.count("\n", 0, match.start())
             remedy = nearest(name, values) or "Give it one in the kernel's `values`."
             raise KilnError(f"{match[0]} has no value", file=file, line=line, remedy=remedy)
         return values[name]
 
-    return re.sub(r"\$\{([^{}\n]*)\}\$", value, text)
+    pieces, number = [], 1
+    for line in re.findall(r"(?:\\\r?\n|[^\n])*\n?", text):  # with its continuations
+        pieces.append(re.sub(r"\$\{([^{}\n]*)\}\$", value, line) if "${" in line else line)
+        number += line.count("\n")
+        if line.endswith("\n") and pieces[-1].count("\n") != line.count("\n"):
+            pieces.append(f"#line {number}\n")
+    return "".join(pieces)
 
 
 def spell(value: object) -> str:

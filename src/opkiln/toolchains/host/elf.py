@@ -1,14 +1,14 @@
-"""Makes the symbols of one tiling key's ELF object private, so that the linker merges nothing between keys."""
+"""Reads ELF files, and makes one tiling key's symbols private, so that the linker merges nothing between keys."""
 
 import struct
 from collections.abc import Iterator
 
 from ...errors import KilnError
 
-_RELOCATABLE_ELF64_LSB = (b"\x7fELF\x02\x01", b"\x01\x00")
+ELF64_LSB = b"\x7fELF\x02\x01"
 _SECTION = struct.Struct("<IIQQQQIIQQ")  # name, type, flags, address, offset, size, link, info, align, entry size
 _SYMBOL = struct.Struct("<IBBHQQ")  # name, binding and type, visibility, section, value, size
-_SYMTAB, _GROUP = 2, 17
+_SYMTAB, _DYNSYM, _GROUP = 2, 11, 17
 _HIDDEN = 2
 
 
@@ -37,12 +37,26 @@ def largest_symbol(image: bytes, containing: str) -> int:
     return max((fields[5] for name, fields in _symbols(image) if containing.encode() in name), default=0)
 
 
+def addresses(image: bytes, *, exported: bool = False) -> dict[str, int]:
+    """The value of each symbol that an object defines, or that a shared library exports."""
+    symbols = _symbols(image, _DYNSYM if exported else _SYMTAB)
+    return {name.decode(errors="replace"): fields[4] for name, fields in symbols if fields[3]}
+
+
+def text(image: bytes) -> bytes:
+    """The content of .text."""
+    sections = _sections(image)
+    names_at = sections[int.from_bytes(image[62:64], "little")][4]
+    found = (section for section in sections if image.startswith(b".text\0", names_at + section[0]))
+    return next((image[section[4] : section[4] + section[5]] for section in found), b"")
+
+
 def _section_table(image: bytes) -> int:
     return int.from_bytes(image[40:48], "little")
 
 
 def _sections(image: bytes) -> list[tuple[int, ...]]:
-    if (image[:6], image[16:18]) != _RELOCATABLE_ELF64_LSB:
+    if image[:6] != ELF64_LSB:
         raise KilnError(
             "the compiler did not write a 64-bit little-endian ELF object",
             remedy="The host toolchain needs g++ or clang++ for x86-64 or aarch64 Linux.",
@@ -53,9 +67,10 @@ def _sections(image: bytes) -> list[tuple[int, ...]]:
     return list(_SECTION.iter_unpack(image[start : start + count * _SECTION.size]))
 
 
-def _symbols(image: bytes) -> Iterator[tuple[bytes, tuple[int, ...]]]:
+def _symbols(image: bytes, table: int = _SYMTAB) -> Iterator[tuple[bytes, tuple[int, ...]]]:
     sections = _sections(image)
-    symtab = next(section for section in sections if section[1] == _SYMTAB)
+    if (symtab := next((section for section in sections if section[1] == table), None)) is None:
+        return
     names_at = sections[symtab[6]][4]
     for fields in _SYMBOL.iter_unpack(image[symtab[4] : symtab[4] + symtab[5]]):
         start = names_at + fields[0]

@@ -20,7 +20,7 @@ _UNIT_MACROS = {
 
 # Without fused multiply-adds, x86-64 and aarch64 give the same results.
 _CODE = ("-O1", "-fPIC", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-exceptions", "-fno-rtti", "-pipe")
-_NO_CLOCK = (
+NO_CLOCK = (
     "-Wno-builtin-macro-redefined",
     '-D__DATE__="Jan  1 1970"',
     '-D__TIME__="00:00:00"',
@@ -28,22 +28,35 @@ _NO_CLOCK = (
 )
 
 
-def language_flags(unit: str) -> list[str]:
+def language_flags(unit: str, core: str = "vector", headers: str = INCLUDE_DIR) -> list[str]:
     """What it takes to read a kernel as C++. An editor needs these and the dtype macros."""
+    return ["-std=c++17", f"-I{headers}", "-include", "opkiln_host/cce.h", *chip_macros(unit, core)]
+
+
+def chip_macros(unit: str, core: str = "vector") -> list[str]:
+    """Those that the vendor's compiler defines for a core."""
     macros = [f"-D{macro}" for macro in _UNIT_MACROS.get(unit, ())]
-    return ["-std=c++17", f"-I{INCLUDE_DIR}", "-include", "opkiln_host/cce.h", *macros]
+    return [macro.replace("_VEC__", "_CUBE__") for macro in macros] if core == "cube" else macros
 
 
-def compile_flags(unit: str, debug: Collection[str], user_flags: Iterable[str]) -> list[str]:
-    """Flags for a compile in the working folder, whose output records neither that folder, ours, nor the time."""
+def compile_flags(
+    unit: str,
+    debug: Collection[str],
+    user_flags: Iterable[str],
+    core: str = "vector",
+    *,
+    folder: str = "",
+    headers: str = INCLUDE_DIR,
+) -> list[str]:
+    """Flags for a compile in `folder` (by default the working one) that records neither it, ours, nor the time."""
     return [
-        *language_flags(unit),
+        *language_flags(unit, core, headers),
         *_CODE,
-        *_NO_CLOCK,
-        f"-ffile-prefix-map={os.getcwd()}=.",
+        *NO_CLOCK,
+        f"-ffile-prefix-map={folder or os.getcwd()}=.",
         *without_vendor_options(user_flags),
         *(flag for word, flag in (("ccec_g", "-g"), ("ccec_O0", "-O0")) if word in debug),
-        f"-ffile-prefix-map={INCLUDE_DIR}=opkiln/include",  # last, because g++ takes the last map that matches
+        f"-ffile-prefix-map={headers}=opkiln/include",  # last, because g++ takes the last map that matches
         "-gno-record-gcc-switches",
         "-fno-lto",
     ]

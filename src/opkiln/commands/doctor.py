@@ -1,0 +1,30 @@
+"""`opkiln doctor`: check the set-up, one line for each check. It only reports, so its status is 0 whatever it finds."""
+
+import os
+from collections import Counter
+from pathlib import Path
+
+import msgspec
+
+from ..project import request
+from .base import KilnCommand, Options
+lazy from ..pipeline import checkup
+
+
+class Doctor(KilnCommand):
+    doc_purpose = "check the set-up for the chosen toolchain, and say how to mend it"
+    cmd_options = (request.option("json", "print a JSON list of the checks"),)
+
+    def execute(self, options: Options, arguments: list[str]) -> int:
+        asked, start = request.parse(options), Path(options["cwdPath"] or Path(options["dodoFile"]).parent).absolute()
+        os.chdir(next((folder for folder in (start, *start.parents) if (folder / "ops.toml").is_file()), start))
+        if options["json"]:
+            print(msgspec.json.format(msgspec.json.encode(list(checkup.findings(asked)))).decode())
+            return 0
+        verdicts: Counter[str] = Counter()
+        for finding in checkup.findings(asked):
+            verdicts[finding.verdict] += 1
+            print(f"{finding.verdict:<8}{finding.check:<15}{finding.text}", flush=True)
+        counts = [f"{count} {word}{'s' * (count > 1)}" for word in ("problem", "warning") if (count := verdicts[word])]
+        print(f"Found {' and '.join(counts)}." if counts else "All is well.")
+        return 0
