@@ -43,8 +43,22 @@ class Cxx:
         # An include folder outside the tree is known like a toolkit: by a name, and by what is read from it.
         self.include_dirs = tuple(folder for folder in include_dirs if not is_outside(folder))
         outside = {f"include folder {n}": os.path.abspath(f) for n, f in enumerate(filter(is_outside, include_dirs))}
+        self.outside = outside
         self.include_flags = tuple(f"-I{folder}" for folder in (*self.include_dirs, *map(place, outside)))
         self.site = found | Site(installation() | outside)
+
+    def spelt(self, path: str) -> str:
+        """For a command. A path outside the tree is reached from an include folder that it lies in, or beside."""
+        if not is_outside(path):
+            return path
+        path = os.path.abspath(path)
+        routes = [
+            (len(route.split("/")), f"{place(name)}/{route}")
+            for name, folder in self.outside.items()
+            if not (route := os.path.relpath(path, folder)).startswith("../..")
+            and not (route.startswith("..") and os.path.islink(folder))
+        ]
+        return min(routes)[1].removesuffix("/.") if routes else path
 
 
 def is_outside(path: str) -> bool:

@@ -13,12 +13,20 @@ from .. import programs
 ARCH = f"{os.uname().machine}-linux"
 HEADER_FOLDERS = ("include", "pkg_inc", f"{ARCH}/asc", f"{ARCH}/tikcpp", f"{ARCH}/ascendc/include")
 LIBRARIES = ("exe_graph", "register", "c_sec", "tiling_api")  # that definitions link with
+TILING_LIBRARIES = (  # in the order of their link; a toolkit has only some of them
+    *("register", "rt2_registry", "tiling_api", "exe_graph", "nnopbase", "graph", "platform"),
+    *("c_sec", "unified_dlog", "ascendalog", "mmpa"),
+)
 DRIVER_TOOLS = ("asc_opc", "bisheng", "ld.lld", "llvm-objcopy", "llvm-objdump", "python3", "toolkit data", "headers")
 
-_PROGRAM_FOLDERS = (f"{ARCH}/bin", "bin", f"{ARCH}/ccec_compiler/bin", "compiler/ccec_compiler/bin")
+_PROGRAM_FOLDERS = (f"{ARCH}/bin", "bin", *(f"{part}/ccec_compiler/bin" for part in (ARCH, "compiler", "tools")))
 _PROGRAMS = ("asc_opc", "bisheng", "ccec", "ld.lld", "llvm-objcopy", "llvm-objdump")
 _PACKAGES = ("asc_opc_tool", "asc_op_compile_base")
-_DATA_FILES = ("compiler/version.info", "share/info/asc-devkit/version.info", "lib64/libregister.so")
+_DATA_FILES = (
+    *("compiler/version.info", "share/info/asc-devkit/version.info", "include/version/asc_devkit_version.h"),
+    "lib64/libregister.so",
+)
+_NO_DRIVER = "Install a toolkit that has it: CANN 9.1 does, and 8.1.RC1 has only the older opc."
 _DATA_FOLDERS = (f"{ARCH}/data/platform_config", "tools/mssanitizer/lib64")
 
 
@@ -27,7 +35,7 @@ def find(configured: str | None, environment: dict[str, str], records: Records) 
         "memo:toolkit_home",
         {"ops.toml": configured, "the environment": environment},
         str,
-        lambda seen: _home(configured, environment, seen),
+        lambda seen: find_home(configured, environment, seen),
     )
     # A link such as `latest` can be pointed elsewhere.
     real_home = home and os.path.realpath(home)
@@ -35,7 +43,7 @@ def find(configured: str | None, environment: dict[str, str], records: Records) 
     return records.remember("memo:toolkit", inputs, Site, lambda seen: _survey(home, real_home, environment, seen))
 
 
-def _home(configured: str | None, environment: dict[str, str], seen: Observer) -> str:
+def find_home(configured: str | None, environment: dict[str, str], seen: Observer) -> str:
     if named := environment.get("ASCEND_HOME_PATH") or configured:
         return os.path.abspath(os.path.expanduser(named))
     if driver := programs.which("asc_opc", programs.search_path(environment), seen):
@@ -60,7 +68,7 @@ def _survey(home: str, real_home: str, environment: dict[str, str], seen: Observ
     tools = {name: programs.identity([path], seen) for name, path in paths.items()}
     missing = {
         name: str(KilnError(f"this toolkit has no {name}", file=home, remedy=remedy))
-        for name, remedy in (("asc_opc", "It comes with CANN 8.5 and later."), ("ccec", ""), ("op_build", ""))
+        for name, remedy in (("asc_opc", _NO_DRIVER), ("ccec", ""), ("op_build", ""))
         if not paths[name]
     }
 
@@ -72,7 +80,7 @@ def _survey(home: str, real_home: str, environment: dict[str, str], seen: Observ
     tools["toolkit data"] = _named_identity([*(f"{home}/{path}" for path in _DATA_FILES), *data], home, seen)
     # Their content is known from depfiles; their names are here because a new header can hide another.
     tools["headers"] = digest.of_value([seen.walk(f"{home}/{folder}") for folder in HEADER_FOLDERS])
-    for name in LIBRARIES:
+    for name in dict.fromkeys((*LIBRARIES, *TILING_LIBRARIES)):
         library = next(filter(seen.is_file, (f"{home}/lib64/lib{name}.{kind}" for kind in ("so", "a"))), None)
         tools |= {f"lib{name}": programs.identity([library], seen)} if library else {}
     # By version alone: no two machines have the same build of it, and it only passes text along.
@@ -89,7 +97,7 @@ def _survey(home: str, real_home: str, environment: dict[str, str], seen: Observ
         **{name: environment[name] for name in ("HOME",) if name in environment},
     }
     places = {name: path for name, path in paths.items() if path and name in ("asc_opc", "ccec", "op_build")}
-    places |= {"toolkit": home, "opp": environment.get("ASCEND_OPP_PATH") or f"{home}/opp"}
+    places |= {"toolkit": home, "python3": python, "opp": environment.get("ASCEND_OPP_PATH") or f"{home}/opp"}
     return Site(places, tools, missing, env, programs.measured_files(seen))
 
 
