@@ -17,6 +17,9 @@ from ..ui import summary
 from ..ui.lines import LineReporter
 from .arguments import options_first
 from .base import Forgiving, Options
+lazy from ..pipeline import portable, results
+lazy from ..ui import junit, output
+lazy from ..ui.progress import ProgressReporter
 
 MAX_JOBS = 4096
 
@@ -48,7 +51,7 @@ class Run(Forgiving, cmd_run.Run):  # type: ignore[misc]
 
     def execute(self, options: Options, names: list[str]) -> int:
         self._options = options
-        self._summary = options["summary"] and os.path.abspath(options["summary"])
+        self._summary, self._junit = (options[name] and os.path.abspath(options[name]) for name in ("summary", "junit"))
         if not 0 <= (jobs := options["num_process"] or options["jobs"]) <= MAX_JOBS:
             raise KilnError(f"-n: {jobs} is not a number of jobs", remedy=f"Give one from 1 to {MAX_JOBS}.")
         self.loader.jobs = jobs
@@ -69,7 +72,9 @@ class Run(Forgiving, cmd_run.Run):  # type: ignore[misc]
             stack.enter_context(contextlib.redirect_stderr(sys.stderr))
             out = options["outfile"]
             out = stack.enter_context(open(out, "w", encoding="utf-8")) if isinstance(out, str) else sys.stdout
-            reporter = self._reporter(out)
+            reporter = self._reporter(out, stack)
+            if run.build.scheduler.pending:
+                portable.note_places(run.build)
             try:
                 status = running.execute(
                     run.build,
@@ -89,15 +94,30 @@ class Run(Forgiving, cmd_run.Run):  # type: ignore[misc]
             if isinstance(reporter, LineReporter) and run.build.request.tasks:
                 with contextlib.suppress(OSError):  # after SIGHUP there is no terminal
                     print(summary.line(figures), file=out, flush=True)
+                    if not status and "package" in run.build.request.tasks:
+                        out.writelines(f"Package: {path}\n" for path in run.build.outputs.of("package"))
         if self._summary:
-            os.makedirs(os.path.dirname(self._summary), exist_ok=True)
-            with open(self._summary, "w", encoding="utf-8") as file:
-                print(json.dumps(figures, indent=2), file=file)
+            output.save(self._summary, f"{json.dumps(figures, indent=2)}\n".encode())
+        if self._junit:
+            output.save(self._junit, self._as_junit())
         self.loader.close(interrupted=status > 128)
         return status
 
-    def _reporter(self, out: Any) -> Any:
+    def _as_junit(self) -> bytes:
+        build = self.loader.run.build
+        scheduler = build.scheduler
+        if build.request.tasks and not scheduler.steps:  # the run was sealed, so it declared nothing
+            self.loader.declare(build.request.tasks)
+            scheduler.asked |= scheduler.closure(scheduler.group_of(name) or name for name in build.request.tasks)
+        return junit.render(build.journal, results.outcomes(build))
+
+    def _reporter(self, out: Any, stack: contextlib.ExitStack) -> Any:
         chosen, settings = self._options["reporter"], {"failure_verbosity": self._options["failure_verbosity"]}
-        if chosen == "console":
-            return LineReporter(out, settings, self.loader.run.build.warn)
-        return (self.reporters[chosen] if isinstance(chosen, str) else chosen)(out, settings)
+        build = self.loader.run.build
+        if chosen != "console":
+            return (self.reporters[chosen] if isinstance(chosen, str) else chosen)(out, settings)
+        # Under make, other jobs write to the same terminal.
+        has_terminal = out.isatty() and os.environ.get("TERM", "dumb") != "dumb" and "MAKELEVEL" not in os.environ
+        if has_terminal and build.scheduler.pending:
+            return stack.enter_context(contextlib.closing(ProgressReporter(out, settings, build)))
+        return LineReporter(out, settings, build.warn)

@@ -1,5 +1,6 @@
 """What happened in one run, step by step: the source of progress lines, summaries and reports."""
 
+import msgspec
 from msgspec import Struct
 
 from .steps import Work
@@ -27,9 +28,20 @@ class Journal(Struct):
     up_to_date: int = 0
     events: dict[str, Event] = {}
     waits: dict[str, list[str]] = {}  # for each step that had to run, the others that it waited for
+    places: dict[str, str] = {}  # of the tools and the build folder, so that the records can be read elsewhere
+    mounts: dict[str, str] = {}  # likewise, the staged folders that another checkout may keep in another place
 
     def count(self, outcome: str) -> int:
         return sum(event.counted and event.outcome == outcome for event in self.events.values())
 
     def has_failures(self) -> bool:
         return any(event.outcome == "failed" for event in self.events.values())
+
+
+def load(path: str) -> Journal | None:
+    """None if there is none that this version can read."""
+    try:
+        with open(path, "rb") as file:
+            return msgspec.json.decode(file.read(), type=Journal)
+    except FileNotFoundError, NotADirectoryError, msgspec.DecodeError, UnicodeDecodeError:
+        return None

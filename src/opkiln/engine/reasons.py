@@ -15,9 +15,13 @@ def describe(inputs: Mapping[str, object]) -> dict[str, str]:
     }
 
 
+def changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    return [_change(name, old.get(name), new.get(name)) for name in {**new, **old} if old.get(name) != new.get(name)]
+
+
 def difference(old: Mapping[str, str], new: Mapping[str, str]) -> str:
-    changes = [_change(name, old.get(name), new.get(name)) for name in {**new, **old} if old.get(name) != new.get(name)]
-    return "; ".join(changes[:3]) + ("; ..." if len(changes) > 3 else "") or "its inputs changed"
+    found = changes(old, new)
+    return "; ".join(found[:3]) + ("; ..." if len(found) > 3 else "") or "its inputs changed"
 
 
 def _change(name: str, old: str | None, new: str | None) -> str:

@@ -9,6 +9,7 @@ from doit.reporter import ConsoleReporter
 from doit.task import Task
 
 from ..engine.journal import Event
+from .text import printable
 lazy from ..engine.doit_tasks import step_action
 
 
@@ -38,23 +39,33 @@ class LineReporter(ConsoleReporter):  # type: ignore[misc]
     def add_success(self, task: Task) -> None:
         if (action := step_action(task)) and (event := action.event):
             if task.verbosity == 2:
-                self.write(f"{event.outcome:<9}{event.name}  ({event.reason})\n")
+                self.write(printable(f"{event.outcome:<9}{event.name}  ({event.reason})\n"))
             elif event.counted and event.work and event.outcome == "compiled":
-                self.write(f"{event.outcome:<9}{event.name}  {event.work.seconds:.1f} s\n")
+                self.show_compiled(event.name, event.work.seconds)
             for warning in event.warnings:
                 self._warn(warning)
 
     def add_failure(self, task: Task, fail: Any) -> None:
         action = step_action(task)
         if action and action.event and action.event.outcome == "failed":
-            print(self.failure_text(action.event), file=self._errors, flush=True)
+            shared = action.event.diagnostic or action.event.error
+            (self.show_repeat if shared in self._shown else self.show_failure)(action.event)
+            self._shown.add(shared)
         elif task.actions and not action:
             super().add_failure(task, fail)
 
-    def failure_text(self, event: Event) -> str:
-        cause, _, remedy = event.error.partition("\n")
-        if (shared := event.diagnostic or event.error) in self._shown:
-            return f"FAILED   {event.name}: as above" + (f"; log: {event.log_file}" if event.log_file else "")
-        self._shown.add(shared)
-        log = event.log_file and f"  Log: {event.log_file}"
-        return "\n".join(filter(None, (f"FAILED   {event.name}", f"error: {cause}", event.diagnostic, log, remedy)))
+    def show_compiled(self, name: str, seconds: float) -> None:
+        self.write(printable(f"compiled {name}  {seconds:.1f} s\n"))
+
+    def show_failure(self, event: Event) -> None:
+        print(printable(f"FAILED   {event.name}\nerror: {failure_text(event)}"), file=self._errors, flush=True)
+
+    def show_repeat(self, event: Event) -> None:
+        log = f"; log: {event.log_file}" if event.log_file else ""
+        print(printable(f"FAILED   {event.name}: as above{log}"), file=self._errors, flush=True)
+
+
+def failure_text(event: Event) -> str:
+    """The cause, the first real diagnostic, the log, and how to repeat it by hand."""
+    cause, _, remedy = event.error.partition("\n")
+    return "\n".join(filter(None, (cause, event.diagnostic, event.log_file and f"  Log: {event.log_file}", remedy)))

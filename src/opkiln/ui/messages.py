@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from doit.exceptions import InvalidDodoFile
 
 from ..errors import KilnError
+from .text import printable
 
 
 class Warnings:
@@ -21,7 +22,7 @@ class Warnings:
         with self._mutex:
             if text not in self.said:
                 self.said[text] = None
-                print(text if ": warning: " in text else f"warning: {text}", file=sys.stderr, flush=True)
+                print(printable(text if ": warning: " in text else f"warning: {text}"), file=sys.stderr, flush=True)
 
 
 @contextlib.contextmanager
@@ -30,7 +31,7 @@ def usage_errors() -> Iterator[None]:
     try:
         yield
     except KilnError as error:
-        raise InvalidDodoFile(str(error)) from None
+        raise InvalidDodoFile(printable(str(error))) from None
     except BrokenPipeError:
         sys.stdout = None  # the reader has gone, as `head` does; there is nothing to flush at exit
         raise SystemExit(141) from None
