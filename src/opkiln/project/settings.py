@@ -102,6 +102,18 @@ class CacheSettings(Table, frozen=True):
     timeout: Annotated[Seconds, Meta(description="Seconds that the remote may stay silent.")] = 5
 
 
+class InstallSettings(Table, frozen=True):
+    """How `opkiln install` updates a vendor's package."""
+
+    prefix: Annotated[
+        Text | None, Meta(description="The folder that holds `vendors`. Default: the toolkit's `opp` folder.")
+    ] = None
+    host_build: Annotated[
+        Text | None,
+        Meta(description="A shell command that builds the host libraries and installs them into `$OPKILN_PREFIX`."),
+    ] = None
+
+
 class TargetSettings(Table, frozen=True):
     """How one operator is compiled for one unit. These keys beat the same ones of the operator's own table."""
 
@@ -173,6 +185,7 @@ class Settings(Table, frozen=True):
     project: Annotated[ProjectSettings, Meta(description="The tree.")] = field(default_factory=ProjectSettings)
     build: Annotated[BuildSettings, Meta(description="Tools and limits.")] = field(default_factory=BuildSettings)
     cache: Annotated[CacheSettings, Meta(description="The caches.")] = field(default_factory=CacheSettings)
+    install: Annotated[InstallSettings, Meta(description="Installing.")] = field(default_factory=InstallSettings)
     op: Annotated[dict[str, OpSettings], Meta(description="Overrides, by operator name.")] = {}
     kernel: Annotated[dict[str, KernelSettings], Meta(description="Direct kernels, by name.")] = {}
 
@@ -186,7 +199,7 @@ class _SettingError(Exception):
 
 
 def load(path: str = "ops.toml") -> Settings:
-    """The file's settings under those of the environment. `cache.dir` has `~` expanded; kernels have their units."""
+    """The file's settings under those of the environment. `cache.dir` has `~` expanded."""
     try:
         with open(path, encoding="utf-8-sig") as file:
             text = file.read()
@@ -206,7 +219,21 @@ def load(path: str = "ops.toml") -> Settings:
         raise KilnError("is nested too deeply", file=path) from None
     except _SettingError as error:
         raise KilnError(error.cause, file=path, line=line_of(text, error.keys), remedy=error.remedy) from None
-    return msgspec.structs.replace(settings, cache=_with_environment(settings.cache, document.get("cache", {})))
+    return msgspec.structs.replace(settings, cache=with_environment(settings.cache, document.get("cache", {})))
+
+
+def default_cache() -> CacheSettings:
+    """For where there is no usable ops.toml."""
+    return with_environment(CacheSettings(), {})
+
+
+def find_root(start: str) -> str:
+    """The nearest folder, at or above this one, that holds an ops.toml; or else this one."""
+    folder = start = os.path.abspath(start)
+    while not os.path.isfile(f"{folder}/ops.toml"):
+        if folder == (folder := os.path.dirname(folder)):
+            return start
+    return folder
 
 
 def parse_size(text: str) -> int:
@@ -306,7 +333,7 @@ def _read_table(table: Any, data: object, keys: Keys) -> Any:
 
 def _read_value(annotated: Any, value: object, keys: Keys) -> Any:
     kind = get_args(annotated)[0]
-    if kind in (ProjectSettings, BuildSettings, CacheSettings):
+    if kind in (ProjectSettings, BuildSettings, CacheSettings, InstallSettings):
         return _read_table(kind, value, keys)
     if get_origin(kind) is dict and (table := get_args(kind)[1]) in (OpSettings, TargetSettings, KernelSettings):
         name_of = unit_named if table is TargetSettings else str
@@ -333,14 +360,14 @@ def _choices(kind: Any) -> list[object]:
 
 
 def _remedy(key: str, known: Iterable[str]) -> str:
-    homes = {"project": ProjectSettings, "build": BuildSettings, "cache": CacheSettings}
+    homes = {"project": ProjectSettings, "build": BuildSettings, "cache": CacheSettings, "install": InstallSettings}
     if tables := [f"[{name}]" for name, table in homes.items() if key in table.__struct_fields__]:
         return f"It belongs in {' or '.join(tables)}. {nearest(key, known)}"
     return nearest(key, known)
 
 
 def _complete(settings: Settings) -> Settings:
-    """Check what depends on several keys, and give each kernel its units."""
+    """Check what depends on several keys."""
     if not settings.project.ops and not settings.kernel:
         remedy = 'Add ops = ["folder/*"] to [project], or a [kernel.NAME] table.'
         raise _SettingError(("project",), "names nothing to build", remedy)
@@ -348,7 +375,6 @@ def _complete(settings: Settings) -> Settings:
         raise _SettingError(("project", "units"), "project.units is empty", 'Name one, such as "ascend910b".')
     if not os.path.relpath(settings.build.dir).strip("./"):
         raise _SettingError(("build", "dir"), "build.dir holds the sources", "Name a folder of its own.")
-    kernels = {}
     for name, kernel in settings.kernel.items():
         keys = "kernel", name
         if not re.fullmatch(r"\w[\w.-]*", name):
@@ -359,15 +385,13 @@ def _complete(settings: Settings) -> Settings:
         if kernel.core != "mix" and kernel.ratio:
             cause = f"kernel.{name} has a ratio, but is a {kernel.core} kernel"
             raise _SettingError((*keys, "ratio"), cause, 'Set core = "mix", or remove the ratio.')
-        units = settings.project.units if kernel.units is None else kernel.units
-        kernels[name] = msgspec.structs.replace(kernel, units=units)
-    return msgspec.structs.replace(settings, kernel=kernels)
+    return settings
 
 
 _SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
 
 
-def _with_environment(settings: CacheSettings, written: dict[str, Any]) -> CacheSettings:
+def with_environment(settings: CacheSettings, written: dict[str, Any]) -> CacheSettings:
     folder = settings.dir
     if "dir" not in written and os.path.isabs(home := os.environ.get("XDG_CACHE_HOME", "")):
         folder = os.path.join(home, "opkiln")
