@@ -114,6 +114,13 @@ class Cache:
             self._remote.in_background(partial(self._upload, self._remote, name, candidate, None if kept else body))
         return entry
 
+    def forget(self, entry: Entry) -> None:
+        """Serve this result no more from the local cache."""
+        try:
+            self._local.change_list(list_name(entry.key), lambda old: [c for c in old if c.result != entry.result])
+        except OSError as error:
+            self._local_fault("written", error)
+
     def push(self, entries: Iterable[Entry]) -> list[Entry]:
         """Upload what the remote lacks, and wait for that. Returns the entries that the local cache no longer has."""
         remote = self._remote
@@ -134,6 +141,23 @@ class Cache:
         remote.finish()
         return gone
 
+    def lost(self, entries: Iterable[Entry]) -> list[Entry]:
+        """Those that a pusher would have to make again: neither the local cache nor the remote has them."""
+        remote = self._remote
+        if not remote or not remote.pushing:
+            return []
+        lost: list[Entry] = []
+
+        def ask(entry: Entry) -> None:
+            if not self._holds(remote, entry):
+                lost.append(entry)
+
+        for entry in dict.fromkeys(entries):
+            if entry.result and not self._holds(self._local, entry):
+                remote.in_background(partial(ask, entry))
+        remote.finish()
+        return lost if remote.pushing else []
+
     def close(self, *, wait: bool = True) -> None:
         """Finish the uploads and trim the folder. After an interrupt, `wait=False` leaves both to a later build."""
         if self._remote:
@@ -149,6 +173,10 @@ class Cache:
                 self._local_fault("trimmed", error)
             except KilnError as error:
                 self._warn_once("local", str(error))
+
+    def _holds(self, store: Folder | Remote, entry: Entry) -> bool:
+        listed = any(each.result == entry.result for each in self._candidates(store, list_name(entry.key)))
+        return listed and all(store.has(blob_name(digest)) for digest in (entry.result, entry.outside))
 
     def _get(self, store: Folder | Remote, name: str, limit: int) -> bytes | None:
         try:
