@@ -63,7 +63,8 @@ def test_merged_parts_equal_a_one_machine_build(built_cann, jobs, parts, fresh):
     assert compiled(jobs[0]).isdisjoint(compiled(jobs[1]))
     assert not any(job.index() for job in jobs)
 
-    assert "6 restored" in fresh.run("merge", *reversed(parts)).out
+    deliver(jobs[1], fresh / "build")
+    assert "6 restored" in fresh.run("merge", "build", parts[0]).out
     assert fresh.outputs() == built_cann.outputs()
     assert scripts(fresh) == scripts(built_cann)
     shutil.rmtree(fresh.cache)

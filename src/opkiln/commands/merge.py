@@ -28,6 +28,6 @@ class Merge(KilnCommand):
         with running.stopping_on_signals():
             build = self.open_build(options)
             merging.take_in(build, found)
-            status = merging.restore(build, LineReporter(sys.stdout, {}, build.warn))
+            status = merging.restore(build, found, LineReporter(sys.stdout, {}, build.warn))
         print(summary.line(summary.figures(build.journal, status)))
         return status

@@ -1,6 +1,7 @@
 """Join the parts of a split build: check them all, put their results in the cache, and build without compiling."""
 
 import contextlib
+import glob
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -81,9 +82,16 @@ def take_in(build: Build, found: list[Found]) -> None:
                 raise KilnError(f"the cache did not keep {carried.step}", remedy="Mend it, or use --no-cache.")
 
 
-def restore(build: Build, reporter: object) -> int:
+def restore(build: Build, found: list[Found], reporter: object) -> int:
     """An ordinary `binary`, with nowhere to compile a kernel. Gives the exit status."""
     build.workplace = _Nowhere()
+    # A part that was unpacked into this build folder has come without its modes, and without the record of its files.
+    own = os.path.realpath(f"{build.paths.build}/{parts.FOLDER}")
+    unpacked_here = any(os.path.realpath(each.folder) == own for each in found)
+    if unpacked_here:
+        for script in glob.glob(f"{glob.escape(build.paths.build)}/binary/*/gen/*/*.sh"):
+            if not (mode := os.stat(script).st_mode) & 0o100:
+                os.chmod(script, mode | (mode & 0o444) >> 2)
     run, status = running.Run(build), 3
     control = TaskControl(run.tasks(["binary"]))
     control.process(["binary"])
@@ -92,7 +100,17 @@ def restore(build: Build, reporter: object) -> int:
         status = running.execute(build, control, reporter, keep_going=False, stream=Stream(0), dependency=dependency)
     finally:
         run.finish(succeeded=not status)
+    if unpacked_here and not status:
+        _remove_parts(own)
     return status
+
+
+def _remove_parts(folder: str) -> None:
+    with contextlib.suppress(OSError):  # it is gone if this folder's own build made it
+        for name in os.listdir(folder):
+            if entries.is_digest(name) or _DESCRIPTION.fullmatch(name):
+                os.unlink(f"{folder}/{name}")
+        os.rmdir(folder)
 
 
 class _Nowhere:
