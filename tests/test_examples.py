@@ -1,5 +1,6 @@
-"""The example operators are built once; then every key of every shard runs and is compared with NumPy."""
+"""The examples are built once; then each direct kernel, and every key of every shard, is compared with NumPy."""
 
+import ctypes
 import math
 import os
 import shutil
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.kernels import Kernel, store, values_of
+from support.kernels import Kernel, load, store, values_of
 
 REPOSITORY = Path(__file__).parent.parent
 UNITS = ["ascend910b", "ascend950"]
@@ -27,7 +28,7 @@ def built(tmp_path_factory):
     shutil.copytree(REPOSITORY / "examples", tree / "examples")
     shutil.copy(REPOSITORY / "ops.toml", tree)
     environment = {**os.environ, "OPKILN_CACHE_DIR": str(tmp_path_factory.mktemp("cache"))}
-    command = [sys.executable, "-m", "opkiln", "binary"]
+    command = [sys.executable, "-m", "opkiln", "binary", "sim"]
     result = subprocess.run(command, cwd=tree, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     return tree / "build/binary"
@@ -119,3 +120,44 @@ def test_row_sum_handles_short_and_long_rows_on_its_one_unit(built):
     for key, columns in [(1, TILE - 7), (2, 5), (2, 3 * TILE + 5)]:
         x = np.random.default_rng(0).uniform(-6, 6, (11, columns))
         check(kernel, key, [x], lambda x: x.sum(axis=1), struct.pack("QQQ", *x.shape, TILE), 3, tolerance=1e-4)
+
+
+def launch(path, entry, *arguments, blocks=3):
+    """Run a direct kernel. Arrays go by address, and ints as int64_t."""
+    library = load(path)
+    passed = [
+        each.ctypes if isinstance(each, np.ndarray) else ctypes.c_int64(each) if isinstance(each, int) else each
+        for each in arguments
+    ]
+    for block in range(blocks):
+        library.opkiln_set_block(block, blocks)
+        library[entry](*passed)
+
+
+@pytest.mark.parametrize("unit", UNITS)
+def test_the_vector_cube_and_mixed_kernels_give_the_right_numbers(built, unit):
+    folder = built.parent / "kernels" / unit
+    a, b = np.random.default_rng(0).integers(-9, 9, (2, 5, 5)).astype(np.float32)
+    y, product, c, d = b.copy(), *np.zeros((3, 5, 5), np.float32)
+    launch(folder / "axpy.o", "axpy", a, y, ctypes.c_float(0.5), a.size)
+    launch(folder / "matmul.o", "matmul", a, b, product, 5)
+    for half in ("aic", "aiv"):
+        launch(folder / "two_jobs.o", f"two_jobs_mix_{half}", a, b, c, d, 5)
+    np.testing.assert_array_equal([y, product, c, d], [a / 2 + b, a @ b, a @ b, a + b])
+
+
+@pytest.mark.parametrize("width", [8, 32])
+def test_the_template_has_a_kernel_for_each_width(built, width):
+    (path,) = built.parent.glob(f"kernels/ascend910b/pad-FILL_neg_inf_fp32-*-WIDTH_{width}.o")
+    x, y = np.arange(5, dtype=np.float32), np.full(40, GUARD, np.float32)
+    launch(path, "pad", x, y, x.size)
+    assert y.tolist() == [*x, *[-math.inf] * (width - 5), *[GUARD] * (40 - width)]
+
+
+def test_the_simulator_image_is_the_code_of_its_entry(built):
+    image, y = (built.parent / "sim/ascend910b/iota_pvmodel.bin").read_bytes(), np.zeros(6, np.int32)
+    library = load(built.parent / "sim/ascend910b/iota_pvmodel.o")
+    assert image
+    assert ctypes.string_at(library.iota, len(image)) == image
+    library.iota(y.ctypes, 5)
+    assert y.tolist() == [0, 1, 2, 3, 4, 0]

@@ -2,11 +2,10 @@
 
 import os
 from collections import Counter
-from pathlib import Path
 
 import msgspec
 
-from ..project import request
+from ..project import request, settings
 from .base import KilnCommand, Options
 lazy from ..pipeline import checkup
 
@@ -16,8 +15,8 @@ class Doctor(KilnCommand):
     cmd_options = (request.option("json", "print a JSON list of the checks"),)
 
     def execute(self, options: Options, arguments: list[str]) -> int:
-        asked, start = request.parse(options), Path(options["cwdPath"] or Path(options["dodoFile"]).parent).absolute()
-        os.chdir(next((folder for folder in (start, *start.parents) if (folder / "ops.toml").is_file()), start))
+        asked = request.parse(options)
+        os.chdir(settings.find_root(options["cwdPath"] or os.path.dirname(options["dodoFile"]) or "."))
         if options["json"]:
             print(msgspec.json.format(msgspec.json.encode(list(checkup.findings(asked)))).decode())
             return 0

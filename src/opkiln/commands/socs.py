@@ -1,7 +1,6 @@
 """`opkiln socs`: the chips, from our own table and from an installed toolkit's platform files."""
 
 import os
-from pathlib import Path
 
 import msgspec
 
@@ -44,11 +43,9 @@ class Socs(KilnCommand):
 
 def _toolkit(seen: Observer) -> str:
     """That of the tree, if this is one."""
-    root = next((folder for folder in (Path.cwd(), *Path.cwd().parents) if (folder / "ops.toml").is_file()), None)
-    configured = root and settings.load(str(root / "ops.toml")).build.toolkit
-    if root and configured:
-        return toolkit.find_home(str(root / os.path.expanduser(configured)), dict(os.environ), seen)
-    return toolkit.find_home(None, dict(os.environ), seen)
+    file = os.path.join(root := settings.find_root("."), "ops.toml")
+    configured = settings.load(file).build.toolkit if os.path.isfile(file) else None
+    return toolkit.find_home(configured and os.path.join(root, os.path.expanduser(configured)), dict(os.environ), seen)
 
 
 def _overview(listed: list[Chip]) -> str:

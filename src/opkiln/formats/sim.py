@@ -7,8 +7,6 @@ from msgspec import Struct
 
 from ..errors import KilnError, nearest
 
-WRAPPER_NAME = "PvModelKernelEntry"
-
 _NOT_CODE = (
     r"//(?:\\\r?\n|[^\n])*|/\*.*?(?:\*/|\Z)"
     r'|(?:\b(?:u8|[uUL])?R)"([^\s()\\]{0,16})\(.*?(?:\)\1"|\Z)'
@@ -19,7 +17,7 @@ _DIRECTIVE = r"(?m)^[ \t]*#[ \t]*(\w*)(?:\\\r?\n|[^\n])*\n?"
 _AICORE = r"\[\s*aicore\s*\]|\b__aicore__\b"
 _WRAPPER = """\
 {declaration};
-extern "C" __global__ [aicore] void {name}(__gm__ npu::tile_fwk::DynFuncData* data, __gm__ uint64_t* attrs)
+extern "C" __global__ [aicore] void PvModelKernelEntry(__gm__ npu::tile_fwk::DynFuncData* data, __gm__ uint64_t* attrs)
 {{
     CoreFuncParam param = {{data, attrs, data->exprTbl}};
     {leaf}(&param, data->stackWorkSpaceAddr, (__gm__ int64_t*)data->startArgs->commContexts, (__gm__ TaskStat*)0);
@@ -48,7 +46,7 @@ def _blank(match: re.Match[str]) -> str:
 
 
 def with_entry(text: str, file: str, leaf: str | None) -> str:
-    """`leaf` is the pypto leaf function to wrap. Without it the first function is wrapped if it is such a leaf."""
+    """`leaf` is the pypto leaf function to wrap. Without it the first such leaf is wrapped, if there is one."""
     text = text.removeprefix("\ufeff")
     uncommented = code_only(text)
     code = re.sub(_DIRECTIVE, _blank, uncommented)
@@ -59,8 +57,9 @@ def with_entry(text: str, file: str, leaf: str | None) -> str:
     first = next(iter(defined.values()), None)
     if leaf and leaf not in defined:
         raise KilnError(f"it defines no function named {leaf!r}", file=file, remedy=nearest(leaf, defined))
-    if first and (leaf or "CoreFuncParam" in first.head):
-        return _wrapped(text, defined[leaf] if leaf else first, _after_includes(uncommented[: first.start]))
+    leaves = (name for name, function in defined.items() if "CoreFuncParam" in function.head)
+    if first and (leaf := leaf or next(leaves, None)):
+        return _wrapped(text, defined[leaf], _after_includes(uncommented[: first.start]))
 
     # Helpers cannot be entries: an entry returns nothing, and is no template, inline or static.
     helpers = {f.name for f in functions if re.search(r"\b(template|static|\w*inline\w*|constexpr)\b", f.head)}
@@ -78,6 +77,13 @@ def with_entry(text: str, file: str, leaf: str | None) -> str:
             rest = function.start + (linkage.end() if linkage else 0)
             text = f'{text[: function.start]}extern "C" __global__ {text[rest:]}'
     return text
+
+
+def entry_in(text: str, preferred: str) -> str:
+    """The global function that an image of this text is to start with: the preferred one, or else the first."""
+    functions = _functions(re.sub(_DIRECTIVE, _blank, code_only(text)))
+    names = [function.name for function in functions if function.defined and "__global__" in function.head]
+    return names[0] if names and preferred not in names else preferred
 
 
 def _functions(code: str) -> Iterator[_Function]:
@@ -116,5 +122,5 @@ def _wrapped(text: str, leaf: _Function, place: int) -> str:
     line = text.count("\n", 0, place) + 1
     if numbered := list(re.finditer(r"(?m)^#line (\d+)\n", text[:place])):  # as after a template's value
         line = int(numbered[-1][1]) + text.count("\n", numbered[-1].end(), place)
-    wrapper = _WRAPPER.format(declaration=declaration, name=WRAPPER_NAME, leaf=leaf.name, line=line)
+    wrapper = _WRAPPER.format(declaration=declaration, leaf=leaf.name, line=line)
     return text[:place] + wrapper + text[place:]

@@ -42,8 +42,9 @@ def expand(text: str, values: Mapping[str, str], file: str) -> str:
         return values[name]
 
     pieces, number = [], 1
-    for line in re.findall(r"(?:\\\r?\n|[^\n])*\n?", text):  # with its continuations
-        pieces.append(re.sub(r"\$\{([^{}\n]*)\}\$", value, line) if "${" in line else line)
+    adds_lines = any("\n" in each for each in values.values())
+    for line in re.findall(r"(?:\\\r?\n|[^\n])*\n?", text) if adds_lines else [text]:  # each with its continuations
+        pieces.append(re.sub(r"\$\{([^{}\n]*)\}\$", value, line))
         number += line.count("\n")
         if line.endswith("\n") and pieces[-1].count("\n") != line.count("\n"):
             pieces.append(f"#line {number}\n")
@@ -166,6 +167,7 @@ def _choices(name: str, key: str, values: list[object]) -> dict[str, str]:
             labels[text] = f"{key}_{text}"
         else:  # words alone lose something, so a digest tells such values apart
             plain = f"{value['float']} {value['dtype']}" if isinstance(value, dict) and "float" in value else text
-            words = "_".join(re.findall(r"[A-Za-z0-9]+", str(value) if isinstance(value, float) else plain))
+            plain = re.sub("^-", "neg ", str(value) if isinstance(value, float) else plain)
+            words = "_".join(re.findall(r"[A-Za-z0-9]+", plain))
             labels[text] = f"{key}_{words[:24]}-{xxhash.xxh3_64_hexdigest(text.encode())[:10]}"
     return labels

@@ -26,12 +26,12 @@ from ..engine.files import Observer
 from ..errors import KilnError
 from ..project import settings
 from ..project.request import Request
-from ..project.settings import Settings, parse_size
+from ..project.settings import Settings
 from ..toolchains import cxx, direct, programs
 from ..toolchains.cann import platforms
 from ..toolchains.host import elf
 from . import kernels
-from .build import Build
+from .build import Build, default_jobs, memory_budget
 
 SIMULATOR_SYMBOLS = ("pv_init", "pv_launch_sub_core", "pv_step", "pv_mem_write", "pv_mem_read", "pv_reg_write")
 _SIMULATORS = ("toolkit/tools/simulator", "tools/simulator")
@@ -68,7 +68,7 @@ def findings(request: Request) -> Iterator[Finding]:
 
 def _defaults() -> Settings:
     try:
-        return Settings(cache=settings.with_environment(settings.CacheSettings(), {}))
+        return Settings(cache=settings.default_cache())
     except KilnError:
         return Settings()
 
@@ -322,8 +322,6 @@ class _Checks:
             yield "warning", f"{cause}\nBuilds go on without it. Check cache.remote or OPKILN_REMOTE, and the login."
 
     def _jobs(self) -> Answers:
-        configured, cores = self._build.settings.build, limits.cores()
-        jobs = min(configured.jobs or limits.default_jobs(), 2 * cores)
-        budget = parse_size(configured.memory) if configured.memory else limits.memory() * 4 // 5
+        jobs, budget, cores = default_jobs(self._build.settings), memory_budget(self._build.settings), limits.cores()
         text = f"{jobs} at once on {cores} cores, in {budget / 1e9:.1f} of {limits.memory() / 1e9:.1f} GB of memory"
         yield ("ok", text) if budget <= limits.memory() else ("warning", f"{text}\nLower build.memory in ops.toml.")

@@ -38,7 +38,7 @@ class Images:
         planned = cache(partial(_plan, build, name, kernel, part, seen))
 
         def run() -> Made:
-            action, copy = planned()
+            action, copy, entry = planned()
             order = kernels.order_for(build, name, action, partial(_check, build))
             what = f"making the image of {kernel.name} for {kernel.unit}"
             with diagnostics.explained(build.tree, what, build.paths.log(name)):
@@ -47,7 +47,7 @@ class Images:
                 except ToolError as error:
                     raise ToolError(error.cause, error.log.replace(copy, part.source)) from None
             linked = done.result.files[_OBJECT]
-            _check_start(linked, part)
+            _check_start(linked, entry, part.source)
             stem = f"{build.paths.build}/sim/{kernel.unit}/{kernel.name}{part.suffix}_pvmodel"
             files = {f"{stem}.o": linked, f"{stem}.bin": _image(build, done.result)}
             warnings = diagnostics.warnings(done.result.log.replace(copy, part.source), build.tree)
@@ -56,7 +56,7 @@ class Images:
         return Step(
             name,
             run,
-            inputs=lambda: {**kernels.inputs_of(build, planned()[0]), "the entry": part.entry},
+            inputs=lambda: {**kernels.inputs_of(build, planned()[0]), "the entry": planned()[2]},
             selected=kernels.is_wanted(build, kernel),
             guess=lambda: kernels.GUESSED_SECONDS,
             counted=True,
@@ -72,20 +72,21 @@ class Images:
             return self._done[key]
 
 
-def _plan(build: Build, name: str, kernel: Direct, part: Part, seen: Observer) -> tuple[Action, str]:
-    """The action, and the path of the source's copy in it."""
+def _plan(build: Build, name: str, kernel: Direct, part: Part, seen: Observer) -> tuple[Action, str, str]:
+    """The action, the path of the source's copy in it, and the entry's symbol."""
     if kernels.is_prebuilt(build, kernel, seen):
         raise KilnError(f"the image of kernel {kernel.table} needs this source", file=part.source)
     text = sim.with_entry(kernels.text_of(kernel, part, seen), part.source, kernel.settings.leaf)
     data, debug = kernels.as_bytes(text), kernels.debug_words(build, name, kernel)
     copy = part.source if "ccec_g" in (*debug, *kernel.settings.debug) else _neutral_path(build, part, data, seen)
-    texts, first = {copy: data}, [sim.WRAPPER_NAME if sim.WRAPPER_NAME in text else part.entry]
+    texts, entry = {copy: data}, sim.entry_in(text, kernel.entry)
+    entry = part.entry if entry == kernel.entry else entry  # a mixed kernel's is renamed
     search, parts = kernels.search_for(kernel, (), texts), [replace(part, source=copy)]
-    action = kernels.action_for(build, kernel, parts, texts, search, debug, _OBJECT, seen, first)
+    action = kernels.action_for(build, kernel, parts, texts, search, debug, _OBJECT, seen, entry)
     if build.toolchain.name == "cann":
         direct.program("llvm-objcopy", build.site, seen)
         action = direct.with_objcopy(action, _OBJECT, _IMAGE)
-    return action, copy
+    return action, copy, entry
 
 
 def _neutral_path(build: Build, part: Part, text: bytes, seen: Observer) -> str:
@@ -109,10 +110,9 @@ def _check(build: Build, result: Result) -> None:
         raise KilnError("the image is empty")
 
 
-def _check_start(linked: bytes, part: Part) -> None:
+def _check_start(linked: bytes, entry: str, source: str) -> None:
     """The simulator runs an image from its first byte."""
     addresses = elf.addresses(linked) if linked.startswith(elf.ELF64_LSB) else {}
-    entry = sim.WRAPPER_NAME if sim.WRAPPER_NAME in addresses else part.entry
     if addresses.get(entry):
         remedy = "Define it before the other functions, or make those inline."
-        raise KilnError(f"the image does not start with its entry, {entry}", file=part.source, remedy=remedy)
+        raise KilnError(f"the image does not start with its entry, {entry}", file=source, remedy=remedy)

@@ -197,9 +197,9 @@ def action_for(
     asked: Debug,
     output: str,
     seen: Observer,
-    first: Sequence[str] = (),
+    first: str = "",
 ) -> Action:
-    """Compile these parts and link them. `first` are functions that a host object's .text is to start with."""
+    """Compile these parts and link them. `first` is a function that a host object's .text is to start with."""
     debug, site, toolchain = {*asked, *kernel.settings.debug}, build.site, build.toolchain
     if toolchain.name == "host":
         action = direct.with_cxx(kernel, parts, debug, output, toolchain.cxx, first)

@@ -74,9 +74,9 @@ def with_objcopy(action: Action, linked: str, image: str) -> Action:
 
 
 def with_cxx(
-    kernel: Direct, parts: Sequence[Part], debug: Collection[str], output: str, compiler: cxx.Cxx, first: Sequence[str]
+    kernel: Direct, parts: Sequence[Part], debug: Collection[str], output: str, compiler: cxx.Cxx, first: str
 ) -> Action:
-    """`first` are the functions with which .text is to start, if that matters."""
+    """`first` is the function with which .text is to start, if that matters."""
     commands = []
     for part in parts:
         given = [*compiler.flags, *entry_flags(kernel, part), *own_flags(kernel, "host")]
@@ -89,8 +89,7 @@ def with_cxx(
         link = (cxx.CXX, "-r", "-nostdlib", "-Wl,--build-id=none", *[f"-Wl,-T,{_LAYOUT}"] * bool(first))
         commands.append((*link, *map(_object, parts), "-o", output))
     if first:
-        leading = "".join(f'*(".text.{name}") ' for name in first)
-        files[_LAYOUT] = f"SECTIONS {{ .text 0 : {{ {leading}*(.text .text.*) }} }}\n".encode()
+        files[_LAYOUT] = f'SECTIONS {{ .text 0 : {{ *(".text.{first}") *(.text .text.*) }} }}\n'.encode()
     return Action(tuple(commands), (cxx.TOOL,), files=files, env=compiler.env, inherits_env=True)
 
 
