@@ -14,4 +14,5 @@ def copy_src(build: Build, place: str) -> Step:
 
 
 def steps(build: Build) -> list[Step]:
-    return [copy_src(build, place) for place in build.mounts]
+    places = [op.staged_as for op in build.selection.known_ops if op.kernel_folder]
+    return [copy_src(build, place) for place in dict.fromkeys([*places, *build.project.stage])]

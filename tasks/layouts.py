@@ -10,12 +10,12 @@ lazy from opkiln.pipeline.tiling_library import Libraries
 
 
 def layouts(build: Build, op: Op, unit: str, libraries: Callable[[], Libraries]) -> Step:
-    prebuilt = build.settings.build.tiling_lib
+    prebuilt, built = build.settings.build.tiling_lib, f"tiling_lib:{unit}:{op.name}"
     return Step(
         f"layouts:{unit}:{op.name}",
-        needs=[f"op_info:{op.name}" if prebuilt else f"tiling_lib:{unit}:{op.name}"],
+        needs=[f"op_info:{op.name}" if prebuilt else built],
         inputs=lambda: {
-            "whether the kernel loads the library": tiling.loads_library(build, op, unit),
+            "the library": tiling.loads_library(build, op, unit) if prebuilt else "#" + build.records.result(built),
             "the op's type": op.type,
             "tiling_lib in ops.toml": prebuilt,
             "a tool or its environment": "#" + build.tools_digest,

@@ -3,6 +3,7 @@
 import fnmatch
 import importlib
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,6 @@ from doit import get_var
 from doit.cmd_base import DodoTaskLoader
 from doit.task import Task
 
-from opkiln.engine.files import Stamps
 from opkiln.errors import KilnError, nearest
 from opkiln.project import request, settings
 from opkiln.ui.messages import Warnings, usage_errors
@@ -27,11 +27,16 @@ class Loader(DodoTaskLoader):  # type: ignore[misc]
     build: Build
     run: running.Run
     jobs = 0
-    stamps: Stamps | None = None  # for a caller that knows which paths cannot have changed
+    before_closing: Callable[[Build], None] | None = None
 
     def __init__(self) -> None:
         super().__init__()
+        self.begin_again()
+
+    def begin_again(self, ahead: list[str] | None = None) -> None:
+        """For another command in the same process. `ahead` names the only compile groups that it is to look at."""
         self.warn = Warnings()
+        self._ahead = ahead
 
     @staticmethod
     def is_ours(name: str) -> bool:
@@ -46,13 +51,14 @@ class Loader(DodoTaskLoader):  # type: ignore[misc]
                     )
             asked = request.parse(opt_values)
             dodo = Path(opt_values["dodoFile"])
-            start = Path(opt_values["cwdPath"] or dodo.parent).absolute()
-            root = next((folder for folder in (start, *start.parents) if (folder / "ops.toml").is_file()), start)
+            root = Path(settings.find_root(opt_values["cwdPath"] or str(dodo.parent)))
             dodo = dodo.absolute() if dodo != Path("dodo.py") else root / dodo
             since, listed = opt_values.get("since"), opt_values.get("changed")
             listed = listed and (listed if listed == "-" else os.path.abspath(listed))
             os.chdir(root)
             self._dodo = opt_values | {"dodoFile": str(dodo), "cwdPath": str(root)}
+            if self._ahead:
+                asked = msgspec.structs.replace(asked, ahead=frozenset(name.split(":")[2] for name in self._ahead))
             self._open(asked)
             if since or listed:
                 only = affected.names(self.declare(("affected",)), since or None, listed or None)
@@ -60,7 +66,7 @@ class Loader(DodoTaskLoader):  # type: ignore[misc]
                 self._open(msgspec.structs.replace(asked, only=only))
 
     def _open(self, asked: request.Request) -> None:
-        self.build = Build(settings.load(), asked, self.warn, self.stamps)
+        self.build = Build(settings.load(), asked, self.warn)
         self.build.jobs_asked = self.jobs
 
     def load_doit_config(self) -> dict[str, Any]:
@@ -72,6 +78,8 @@ class Loader(DodoTaskLoader):  # type: ignore[misc]
 
     def close(self, *, interrupted: bool = False) -> None:
         if hasattr(self, "build"):
+            if self.before_closing and not interrupted:
+                self.before_closing(self.build)
             self.build.close(interrupted=interrupted)
             del self.build
 
@@ -95,6 +103,8 @@ class Loader(DodoTaskLoader):  # type: ignore[misc]
         return [*ours, *(Task(name, None) for name in named - {task.name for task in ours}), *theirs]
 
     def _to_run(self, cmd: Any, theirs: list[Task]) -> list[Task]:
+        if self._ahead:
+            cmd.sel_tasks = ["compile"]
         words = tuple(word for word in _reachable(cmd.sel_tasks, theirs) if self.is_ours(word) or "*" in word)
         self.run = running.Run(self.build)
         self.build.with_tasks(words)

@@ -15,17 +15,15 @@ from opkiln.cache.cache import Hit, Miss
 from opkiln.cache.entries import Candidate, Result, list_name
 from opkiln.errors import KilnError
 
-SERVERS = {"folder": servers.shared_folder, "http": servers.nginx, "s3": servers.seaweedfs}
 
-
-@pytest.fixture(scope="module", params=["local", *SERVERS])
+@pytest.fixture(scope="module", params=["local", *servers.KINDS])
 def kind(request):
     return request.param
 
 
 @pytest.fixture(scope="module")
 def server(kind):
-    with SERVERS.get(kind, servers.shared_folder)() as store:
+    with servers.KINDS.get(kind, servers.shared_folder)() as store:
         yield store
 
 
@@ -168,7 +166,7 @@ def test_a_result_that_fails_the_callers_check_is_damage(machine, store):
     assert client.hits("a")
 
 
-@pytest.mark.parametrize("kind", SERVERS, indirect=True)
+@pytest.mark.parametrize("kind", servers.KINDS, indirect=True)
 class TestRemote:
     def test_a_read_only_client_never_uploads(self, machine, store):
         plant(store, blob(key=list_name("c")))

@@ -112,7 +112,7 @@ def test_the_trees_own_libraries_are_kept_and_any_others_refused(tree, vendor):
     tree.replace("ops/gamma/op_kernel/gamma.cpp", "30", "31")
     refusal = install(tree, vendor, "--ops", "gamma", status=3).err
     assert "nothing says what they were built from" in refusal
-    assert "bash build.sh" in refusal
+    assert f"build_out/*.run --install-path='{vendor.parents[1]}'" in refusal
     assert files(vendor) == before
 
     tree.write("build/CMakeCache.txt", f"CMAKE_HOME_DIRECTORY:INTERNAL={tree.root}\n")

@@ -86,6 +86,7 @@ def s3_environment(port: int, *, signed: bool = True) -> dict[str, str]:
 @contextmanager
 def shared_folder() -> Iterator[Store]:
     with tempfile.TemporaryDirectory(prefix="opkiln-share-") as folder:
+        os.chmod(folder, 0o755)  # other users read it too
         yield Store(folder, {}, LocalStore(folder))
 
 
@@ -125,6 +126,9 @@ def seaweedfs() -> Iterator[Store]:
     else:
         with _starting_seaweedfs(require("weed")) as when_ready:
             yield when_ready()
+
+
+KINDS = {"folder": shared_folder, "http": nginx, "s3": seaweedfs}
 
 
 def start_seaweedfs_early(config) -> None:

@@ -15,7 +15,9 @@ from .toolkit import Control
 PROGRAMS = Path(sys.executable).parent
 REPOSITORY = Path(__file__).resolve().parents[2]
 UNIT = "ascend910b"
-_OUR_VARIABLES = re.compile(r"OPKILN_(?!TEST)|ASCEND|AWS_|XDG_CACHE_HOME|MAKEFLAGS|CXX$|HI_PYTHON|DOIT_|PYTHONDONTWRITE")
+_OUR_VARIABLES = re.compile(
+    r"OPKILN_(?!TEST)|ASCEND|AWS_|XDG_CACHE_HOME|MAKEFLAGS|CXX$|HI_PYTHON|DOIT_|PYTHONDONTWRITE"
+)
 
 
 def type_of(op):

@@ -54,8 +54,8 @@ class ChangedError(KilnError):
 class Files:
     """One run's view of the disk: the first look at a path stands. Relative paths start at the project's root."""
 
-    def __init__(self, stamps: Stamps | None = None) -> None:
-        self.stamps = Stamps() if stamps is None else stamps
+    def __init__(self) -> None:
+        self.stamps = Stamps()
         self._seen: dict[str, tuple[int, str]] = {}
         self._kinds: dict[str, tuple[int, str]] = {}
         self._listings: dict[str, dict[str, bool]] = {}

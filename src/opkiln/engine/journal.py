@@ -28,6 +28,7 @@ class Journal(Struct):
     up_to_date: int = 0
     events: dict[str, Event] = {}
     waits: dict[str, list[str]] = {}  # for each step that had to run, the others that it waited for
+    succeeded: bool = True
     places: dict[str, str] = {}  # of the tools and the build folder, so that the records can be read elsewhere
     mounts: dict[str, str] = {}  # likewise, the staged folders that another checkout may keep in another place
 

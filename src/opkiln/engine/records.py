@@ -2,7 +2,7 @@
 
 import os
 from array import array
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import starmap
 
 import msgspec
@@ -133,6 +133,10 @@ class Records:
         """Every record, or those below a name such as `compile:ascend950`."""
         query = "SELECT name FROM records WHERE name >= ? AND name < ?"
         return [name for (name,) in self.database.rows(query, *names_under(under))]
+
+    def paths(self) -> Iterator[tuple[str, list[str]]]:
+        """Each record, with all the paths that it speaks of."""
+        return ((name, _split(paths)) for name, paths in self.database.rows("SELECT name, paths FROM records"))
 
     def remove(self, name: str) -> None:
         with self.database.transaction():

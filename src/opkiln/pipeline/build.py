@@ -13,7 +13,7 @@ import msgspec
 from .. import toolchains
 from ..engine import digest
 from ..engine.database import Database
-from ..engine.files import Files, Observer, Stamps
+from ..engine.files import Files, Observer
 from ..engine.journal import Journal
 from ..engine.outputs import Outputs
 from ..engine.records import Records
@@ -42,14 +42,12 @@ type Description = dict[str, dict[str, Section]]  # unit -> op type -> its secti
 class Build:
     """The working folder is the tree's root."""
 
-    def __init__(
-        self, settings: Settings, request: Request, warn: Callable[[str], None], stamps: Stamps | None = None
-    ) -> None:
+    def __init__(self, settings: Settings, request: Request, warn: Callable[[str], None]) -> None:
         self.settings = settings
         self.request = request
         self.warn = warn
         self.paths = Paths(_from_root(request.build_dir or settings.build.dir))
-        self.files = Files(stamps)
+        self.files = Files()
         self.database = Database(self.paths.state, warn)
         self.records = Records(self.database, self.files)
         self.outputs = Outputs(self.database, self.files, self.paths.build)
@@ -103,10 +101,18 @@ class Build:
 
     @cached_property
     def selection(self) -> Selection:
-        ops = selection.select_ops(self.project, self.request, self.settings.kernel)
-        left = self._left_by_earlier_runs("op_info")
-        known = tuple(op for op in self.project.ops.values() if op.by_default or op.name in ops or op.name in left)
-        return Selection(self.units, ops, self.known_units, known)
+        ahead = self.request.ahead
+        known = tuple(op for op in self._present_ops if ahead is None or op.name in ahead)
+        return Selection(self.units, self._selected_ops, self.known_units, known)
+
+    @cached_property
+    def _selected_ops(self) -> frozenset[str]:
+        return selection.select_ops(self.project, self.request, self.settings.kernel)
+
+    @cached_property
+    def _present_ops(self) -> list[Op]:
+        named = self._selected_ops | self._left_by_earlier_runs("op_info")
+        return [op for op in self.project.ops.values() if op.by_default or op.name in named]
 
     def _left_by_earlier_runs(self, kind: str) -> set[str]:
         names = self.records.names(kind) if selection.is_partial(self.request) else []
@@ -115,7 +121,7 @@ class Build:
     @cached_property
     def mounts(self) -> dict[str, str]:
         """Place below the staged tree -> source folder. Every op is there, because kernels include their siblings."""
-        ops = {op.staged_as: op.kernel_folder for op in self.selection.known_ops if op.kernel_folder}
+        ops = {op.staged_as: op.kernel_folder for op in self._present_ops if op.kernel_folder}
         return ops | self.project.stage
 
     @cached_property
@@ -156,9 +162,7 @@ class Build:
     def machine(self) -> Machine:
         if left_by_a_kill := self.database.note("scratch"):
             shutil.rmtree(left_by_a_kill, ignore_errors=True)
-        configured = self.settings.build
-        jobs = self.jobs_asked or min(configured.jobs or limits.default_jobs(), 2 * limits.cores())
-        memory = parse_size(configured.memory) if configured.memory else None
+        jobs, memory = self.jobs_asked or default_jobs(self.settings), memory_budget(self.settings)
         machine = Machine(self.site, self.files, self.warn, jobs=jobs, memory=memory, join_make=not self.jobs_asked)
         self.database.set_note("scratch", os.fsencode(machine.folder))
         return machine
@@ -224,6 +228,14 @@ class Build:
     def with_tasks(self, names: tuple[str, ...]) -> None:
         """Say which of our tasks were named, before anything is selected."""
         self.request = msgspec.structs.replace(self.request, tasks=names)
+
+
+def default_jobs(settings: Settings) -> int:
+    return min(settings.build.jobs or limits.default_jobs(), 2 * limits.cores())
+
+
+def memory_budget(settings: Settings) -> int:
+    return parse_size(settings.build.memory) if settings.build.memory else limits.memory() * 4 // 5
 
 
 def _from_root(path: str) -> str:

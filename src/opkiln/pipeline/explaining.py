@@ -11,6 +11,7 @@ from ..engine import journal
 from ..engine.files import Observer
 from ..engine.journal import Event
 from ..errors import KilnError, nearest
+from ..project.kernels import Direct
 from . import compiling, kernels, planning
 from .build import Build
 
@@ -98,7 +99,7 @@ def explain(build: Build, steps: list[str]) -> Iterator[Explained]:
             raise KilnError(f"there is no shard {step!r}", remedy=nearest(step, names))
 
 
-def _from_cache(build: Build, kernel: kernels.Direct | None) -> tuple[str, str]:
+def _from_cache(build: Build, kernel: Direct | None) -> tuple[str, str]:
     """The state of a stale step that is no shard, and why the cache lacks it."""
     with suppress(KilnError):  # the step's own reason is that very error
         if kernel and (order := kernels.order_of(build, kernel, Observer(build.files))):

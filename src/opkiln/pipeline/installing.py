@@ -152,15 +152,16 @@ def _names_its_place(name: str) -> bool:
 
 def _refusal(build: Build, pairing: Pairing, present: Installed, reason: str, prefix: str | None) -> KilnError:
     ops, units = _ops_and_units(pairing.selected | pairing.others)
-    flags = ""
-    if build.project.name:
-        flags = (
-            f" --pkg --soc={','.join(units)} --vendor_name={build.project.vendor} --ops={shlex.quote(','.join(ops))}"
-        )
-        flags += " --experimental" * build.request.experimental
-    place = f" --install-path={shlex.quote(prefix)}" if prefix else ""
+    command = "bash build.sh && build_out/*.run"
+    if not os.path.exists("build.sh"):
+        command = "cmake -B build_out && cmake --build build_out --target binary package && build_out/*.run"
+    elif build.project.name:
+        flags = [f"--soc={','.join(units)}", f"--vendor_name={build.project.vendor}", f"--ops={','.join(ops)}"]
+        flags += ["--experimental"] * build.request.experimental
+        command = f"bash build.sh --pkg {shlex.join(flags)} && build_out/*.run"
+    command += f" --install-path={shlex.quote(prefix)}" if prefix else ""
     remedy = (
-        f"Build and install them first: bash build.sh{flags} && build_out/*.run{place}\n"
+        f"Build and install them first: {command}\n"
         "  Or let opkiln do that whenever it is needed: set host_build in the [install] table of ops.toml."
     )
     return KilnError(f"its host libraries do not fit these kernels: {reason}", file=present.folder, remedy=remedy)

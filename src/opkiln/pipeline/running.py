@@ -45,7 +45,7 @@ class Run:
     def is_sealed(self) -> bool:
         """Whether the same command has succeeded before, and nothing that it rests on has been touched since."""
         build = self.build
-        if build.request.always or "verify" in build.request.tasks or self._pushes:
+        if build.request.always or build.request.ahead or "verify" in build.request.tasks or self._pushes:
             return False
         if (value := build.records.sealed(build.seal_key)) is None:
             return False
@@ -62,7 +62,9 @@ class Run:
         scheduler.asked |= scheduler.closure(roots)
         if "package" in scheduler.asked:
             packaging.prepare(build)
-        self._compiles = any(name.partition(":")[0] in _COMPILING for name in scheduler.asked)
+        self._compiles = not build.request.ahead and any(
+            name.partition(":")[0] in _COMPILING for name in scheduler.asked
+        )
         if any(name.startswith("compile:") for name in scheduler.asked):
             build.site.identity(build.toolchain.driver)
         for notice in build.project.notices:
@@ -85,13 +87,15 @@ class Run:
         if self._compiles:
             for warning in tidying.drop_what_is_unfinished(build):
                 build.warn(warning)
-        if build.journal.events:
+        if build.request.ahead and not succeeded:
+            tidying.drop_stale_groups(build)
+        if any(event.work or event.outcome == "failed" for event in build.journal.events.values()):
             with contextlib.suppress(OSError):  # only reports read it
                 write_file(build.paths.journal, msgspec.json.encode(build.journal))
             self._report_edits()
         if self._pushes and build.cache:
             build.cache.push(entries_in_use(build))
-        if succeeded:
+        if succeeded and not build.request.ahead:
             self._refuse_empty_subset()
             sealed = Sealed(build.journal.total, build.project.notices)
             build.records.seal(build.seal_key, build.scheduler.settled(), msgspec.msgpack.encode(sealed))
@@ -174,10 +178,13 @@ class Interrupted(SystemExit):
 
 
 @contextlib.contextmanager
-def stopping_on_signals() -> Iterator[None]:
+def stopping_on_signals() -> Iterator[list[int]]:
     """The first signal raises Interrupted, with the exit status 128+N. Later ones must not cut the tidying short."""
 
+    caught: list[int] = []
+
     def interrupt(number: int, frame: object) -> None:
+        caught.append(number)
         for each in _SIGNALS:
             signal.signal(each, lambda number, frame: None)
         raise Interrupted(128 + number)
@@ -187,7 +194,7 @@ def stopping_on_signals() -> Iterator[None]:
     numbers = [n for n in _SIGNALS if on_main_thread and (n, signal.getsignal(n)) != (signal.SIGHUP, signal.SIG_IGN)]
     previous = {number: signal.signal(number, interrupt) for number in numbers}
     try:
-        yield
+        yield caught
     finally:
         for number, handler in previous.items():
             if signal.getsignal(number) is interrupt:

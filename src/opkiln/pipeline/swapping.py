@@ -108,7 +108,7 @@ def _lay_out(new: str, old: str, entries: Mapping[str, Entry]) -> None:
     for name in folders:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
             before = os.stat(f"{old}/{name}/")
-            with contextlib.suppress(PermissionError):
+            with contextlib.suppress(OSError):  # only root may
                 os.chown(f"{new}/{name}", before.st_uid, before.st_gid)
             os.chmod(f"{new}/{name}", stat.S_IMODE(before.st_mode))
 

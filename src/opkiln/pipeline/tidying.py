@@ -59,6 +59,14 @@ def drop_what_is_unfinished(build: Build) -> list[str]:
     return warnings
 
 
+def drop_stale_groups(build: Build) -> None:
+    """After a failure in a run that looks at a few ops only. The logs of failed shards stay."""
+    scheduler, events = build.scheduler, build.journal.events
+    groups = [name for name, step in scheduler.pending.items() if step.members and scheduler.why(name)]
+    members = (name for group in groups for name in scheduler.present(under=group))
+    clean(build, groups + [name for name in members if name not in events or events[name].outcome != "failed"])
+
+
 def steps_under(build: Build, names: list[str]) -> list[str]:
     """What these task names stand for among the steps that have left anything. `binary` stands for them all."""
     if "binary" in names:

@@ -79,8 +79,8 @@ def needs(build: Build, op: Op, unit: str) -> list[str]:
 
 
 def inputs(build: Build, op: Op, unit: str) -> str:
-    """The digest of the op's layouts, once its needs are met. Empty if its kernel does not load the library."""
-    return "".join(build.records.value(name, str) for name in needs(build, op, unit))
+    """A digest of the op's layouts, once its needs are met."""
+    return "#" + "".join(map(build.records.result, needs(build, op, unit)))
 
 
 def library(build: Build, kernel: Kernel, seen: Observer) -> TilingLibrary | None:
@@ -98,5 +98,5 @@ def _library(build: Build, kernel: Kernel) -> TilingLibrary | None:
         # From here on, the compiles get the very bytes that the layouts came from, or none.
         if not build.files.holds(path := library_path(build, op, unit), record.facts.get(path, "")):
             raise ChangedError(path)
-        return TilingLibrary(path, inputs(build, op, unit))
+        return TilingLibrary(path, build.records.value(name, str))
     return None

@@ -45,7 +45,7 @@ class Libraries:
                 records = list(pool.map(partial(self._object, name), sources))
             objects = {path: fact for record in records for path, fact in record.outputs.items()}
             action = tiling_actions.link(objects, build.toolchain.cxx, build.site)
-            done = self._perform(name, f"linking the tiling library of {op.name} for {unit}", action)
+            done = self._perform(name, f"linking and loading the tiling library of {op.name} for {unit}", action)
             if not (symbol := tiling_actions.answer(done.result).undefined):
                 break
             more = [source for source in planned.near if source not in sources]

@@ -80,6 +80,7 @@ class Request(Struct, frozen=True):
     use_cache: bool = True
     always: bool = False
     only: frozenset[str] | None = None  # the ops and direct kernels that --since leaves of the selection
+    ahead: frozenset[str] | None = None  # under `watch`: compile these ops now, and look at no other
     split: tuple[int, int] | None = None  # this job's part, counted from 1, and the number of parts
     cluster: str | None = None
     verify: int | None = None  # how many shards to compile again and compare; 0 means all

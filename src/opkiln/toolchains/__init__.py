@@ -13,6 +13,7 @@ from ..project.request import Variant
 from ..project.settings import Settings
 lazy from ..engine.actions import Action, Site
 lazy from ..project.shards import Shard
+lazy from .cann import launcher
 lazy from .cann.toolchain import Cann
 lazy from .cxx import Cxx
 lazy from .host.toolchain import Host
@@ -76,10 +77,22 @@ class Toolchain(Protocol):
 
 
 def named(
-    name: str, settings: Settings, host_include_dirs: tuple[str, ...], records: Records, environment: dict[str, str]
+    name: str,
+    settings: Settings,
+    host_include_dirs: tuple[str, ...],
+    records: Records,
+    environment: dict[str, str],
+    *,
+    fresh: bool = False,
 ) -> Toolchain:
+    """`fresh` is for a build that takes nothing from earlier ones."""
     cxx = Cxx(host_include_dirs, records, environment)
-    return Host(cxx, records) if name == "host" else Cann(cxx, settings, records, environment)
+    return Host(cxx, records) if name == "host" else Cann(cxx, settings, records, environment, fresh=fresh)
+
+
+def unshared(action: Action) -> Action:
+    """The same compile with every run of the compiler made afresh, and as the driver gives it."""
+    return launcher.unshared(action)
 
 
 def installation() -> dict[str, str]:

@@ -54,7 +54,7 @@ def candidates(line: str, commands: Collection[str], kinds: Iterable[str], load:
         usage = command.doc_usage
         found = [*commands] if not before or "COMMAND" in usage else []
         found += [*kinds, *_own_tasks()] if "TASK" in usage else _ops() if re.search(r"\bOP\b", usage) else []
-        found += re.findall(r"\b[a-z]+\b", usage) if len(before) == 1 else []  # subcommands
+        found += re.findall(r"(?<![-\w])[a-z]+\b", usage) if len(before) == 1 else []  # subcommands
     return sorted({each for each in found if each.startswith(word) and _PLAIN.fullmatch(each)})
 
 

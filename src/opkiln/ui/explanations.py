@@ -6,7 +6,7 @@ from ..pipeline.explaining import Explained
 from ..pipeline.portable import Compared
 from .text import counted
 
-_MAX_LINES = 8
+_MAX_LINES = 12
 _NEXT = {"up_to_date": "up to date", "restore": "to restore", "compile": "to compile", "run": "to run"}
 _LAST = {"compiled": "Last compiled", "restored": "Last restored", "failed": "Last tried"}
 _COMPARED = {

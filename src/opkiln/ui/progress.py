@@ -10,6 +10,7 @@ from typing import Any
 from doit.task import Task
 from doit.tools import Interactive, LongRunning, PythonInteractiveAction
 from rich.console import Console, Group, RenderableType
+from rich.constrain import Constrain
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
@@ -134,10 +135,13 @@ class ProgressReporter(LineReporter):
         rows = Table.grid(Column(justify="right", min_width=7), Column(ratio=1), padding=(0, 2), expand=True)
         room = max(1, min(_MAX_ROWS, self._console.height - 4))
         for name, seconds in list(running.items())[:room]:
-            rows.add_row(Text(duration(seconds), "dim", no_wrap=True), _one_line(Text(printable(name))))
+            rows.add_row(
+                Text(duration(seconds), "dim", no_wrap=True), Text(printable(name), no_wrap=True, overflow="ellipsis")
+            )
         if len(running) > room:
             rows.add_row("", Text(f"and {len(running) - room} more", "dim"))
-        return Group(rows, self._status(running))
+        # The terminal's echo of ^C must not wrap, or the lines to erase are miscounted.
+        return Constrain(Group(rows, self._status(running)), self._console.width - 5)
 
     def _status(self, running: dict[str, float]) -> RenderableType:
         tally, jobs = self._tally, self._build.journal.jobs
@@ -157,11 +161,6 @@ class ProgressReporter(LineReporter):
         total = done + len(tally.left)
         width = self._console.width // 5
         bar = ProgressBar(total or None, done, width, complete_style="green", pulse_style="green")
-        line = Table.grid(Column(width=width), Column(ratio=1), padding=(0, 2), expand=True)
-        line.add_row(bar, _one_line(Text(", ").join(parts)))
+        line = Table.grid(Column(width=width), Column(ratio=1, overflow="fold"), padding=(0, 2), expand=True)
+        line.add_row(bar, Text(", ").join(parts))
         return line
-
-
-def _one_line(text: Text) -> Text:
-    text.no_wrap, text.overflow = True, "ellipsis"
-    return text

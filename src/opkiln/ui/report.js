@@ -30,6 +30,8 @@ function size(bytes) {
   return `${(bytes / 1000 ** power).toFixed(power && 1)} ${["B", "kB", "MB", "GB"][power]}`;
 }
 
+const shortened = (name) => name.replace(/^compile:(?=.*:.*:)/, "").replace(/(_[0-9a-f]{6})[0-9a-f]{26}/, "$1…");
+
 function describe(step) {
   const memory = step.memory ? `, peak memory ${size(step.memory)}` : "";
   const wait = step.outcome === "failed" ? ", counting its wait for a slot" : "";
@@ -196,7 +198,7 @@ function fill(list, rows, format, tint) {
   for (const [name, amount, note = ""] of rows) {
     const row = add(list, named.has(name) ? "button" : "div", "", "row");
     if (named.has(name)) row.onclick = () => reveal(named.get(name));
-    add(row, "span", name.replace(/^compile:(?=.*:.*:)/, ""), "name").title = name;
+    add(row, "span", shortened(name), "name").title = name;
     add(row, "span", note, "note");
     add(row, "span", "", "bar").style.cssText = `--tint: var(--${tint}); --share: ${percent(amount, most)}`;
     add(row, "span", format(amount));
@@ -238,7 +240,7 @@ const { shards, cache } = data;
 const path = data.critical.map((name) => named.get(name));
 const busy = sum(steps.filter(isSlot)), asked = shards.compiled + shards.restored;
 const outcomes = Object.entries(shards).filter(([name, number]) => number && name !== "total");
-const verdict = data.failures.length ? "Failed" : shards.not_reached ? "Stopped early" : "Built";
+const verdict = data.failures.length ? "Failed" : data.succeeded ? "Built" : "Stopped early";
 
 document.title = `${data.title} - opkiln report`;
 byId("title").textContent = data.title;

@@ -46,6 +46,7 @@ def page(
         "title": printable(title),
         "started": journal.started,
         "jobs": journal.jobs,
+        "succeeded": journal.succeeded,
         **{name: figures[name] for name in ("seconds", "shards", "cache")},
         "steps": steps,
         "texts": list(map(printable, texts)),

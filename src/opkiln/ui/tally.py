@@ -43,7 +43,8 @@ class Tally:
             return None
         usual = self._known_seconds / self._known
         expected = {name: self.left[name] or usual for name in running if name in self.left}
-        under_way = [max(seconds - running[name], 0) for name, seconds in expected.items()]
+        # One that is overdue is not about to end.
+        under_way = [max(seconds - running[name], running[name] - seconds) for name, seconds in expected.items()]
         queued = self._left_seconds + self._left_unknown * usual - sum(expected.values())
         # One factor covers both a machine that is slower today and the share that the cache supplies.
         pace = (self._spent + usual * jobs) / (self._foreseen + usual * jobs)

@@ -1,20 +1,75 @@
-"""Our launcher around bisheng: it adds a depfile to every run, and keeps locations out of the objects."""
+"""Our launcher around bisheng, as the build sets it up. It adds depfiles, and hands compiles to wrapper.py."""
 
+import os
 import shlex
+import sys
 from collections.abc import Iterable
 
-from ...engine.actions import DEPS
+import msgspec
+
+from ...engine import digest
+from ...engine.actions import DEPS, SCRATCH, Action, Site
+from ...engine.records import Records
 from ...engine.tree import BUILD
+from ...project.settings import Settings, parse_size
+from .. import programs
+from ..driver_call import STAGED
 
 PATH = f"{BUILD}/launcher/ccache"  # the driver ignores a launcher whose name does not end so
+TOOL = "launcher"
+
 _VARIABLES = {"scratch": "OPKILN_SCRATCH", "toolkit": "ASCEND_HOME_PATH"}
+_MODULES = ("wrapper", "command", "run_store", "precompiling")
+_STORE_SHARE = 10  # the store of runs may grow to this part of the cache's size
+# The package is imported without its parents, which take longer to load than all the rest.
+_START = "import sys; sys.path.append(sys.argv[1]); from cann.wrapper import main; sys.exit(main(*sys.argv[2:]))"
 
 
 def script(flags: Iterable[str]) -> bytes:
-    words = " ".join(map(_word, flags))
-    return f'#!/bin/sh\nexec "$@" -MD -MF "$(mktemp "$OPKILN_SCRATCH/{DEPS}/XXXXXXXX")" {words}\n'.encode()
+    return f"""#!/bin/sh
+set -- "$@" {" ".join(map(_word, flags))}
+depfile=$(mktemp "$OPKILN_SCRATCH/{DEPS}/XXXXXXXX") || exit
+case " $* " in *" -E "*) OPKILN_SHARE= OPKILN_PRECOMPILE= ;; esac
+[ "$OPKILN_SHARE$OPKILN_PRECOMPILE" ] || exec "$@" -MD -MF "$depfile"
+exec "$OPKILN_PYTHON" -I -S -c '{_START}' "$OPKILN_WRAPPER" {STAGED} "$depfile" "$@"
+""".encode()
 
 
 def _word(flag: str) -> str:
     parts = flag.split("\0")  # places are the odd ones
     return "".join(f'"${_VARIABLES[part]}"' if odd % 2 else shlex.quote(part) for odd, part in enumerate(parts))
+
+
+def keyed_env(settings: Settings) -> dict[str, str]:
+    """What may change an object's bytes."""
+    return {"OPKILN_PRECOMPILE": "1"} if settings.build.precompile else {}
+
+
+def env(shard_name: str, settings: Settings) -> dict[str, str]:
+    own = {"ASCENDC_CCACHE_EXECUTABLE": f"{SCRATCH}/{PATH}", "OPKILN_SCRATCH": SCRATCH, "OPKILN_SHARD": shard_name}
+    return own | keyed_env(settings)
+
+
+def site(toolkit: Site, settings: Settings, records: Records, *, fresh: bool) -> Site:
+    """All that the launcher is told outside the key. A fresh build takes no run from another, and leaves none."""
+    here = os.path.dirname(__file__)
+    code = [f"{here}/{name}.py" for name in _MODULES]
+    identity = records.remember("memo:launcher", {"its code": code}, str, lambda seen: programs.identity(code, seen))
+    variables = {
+        "OPKILN_PYTHON": sys.executable,
+        "OPKILN_WRAPPER": os.path.dirname(here),
+        "OPKILN_TOOLS": digest.of_value((identity, toolkit.tools)),
+        "OPKILN_SHARE": "1" if settings.build.share else "",
+        "OPKILN_STORE": "" if fresh else store_folder(settings),
+        "OPKILN_STORE_BYTES": str(parse_size(settings.cache.max_size) // _STORE_SHARE),
+    }
+    return Site(tools={TOOL: identity}, env=variables)
+
+
+def store_folder(settings: Settings) -> str:
+    """Beside the cache, which CI saves and other users write."""
+    return f"{os.path.abspath(settings.cache.dir)}-runs-{os.getuid()}"
+
+
+def unshared(action: Action) -> Action:
+    return msgspec.structs.replace(action, env=action.env | {"OPKILN_SHARE": "", "OPKILN_PRECOMPILE": ""})

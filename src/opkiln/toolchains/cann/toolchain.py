@@ -39,12 +39,23 @@ class Cann:
     name = "cann"
     driver = "asc_opc"
 
-    def __init__(self, compiler: cxx.Cxx, settings: Settings, records: Records, environment: dict[str, str]) -> None:
+    def __init__(
+        self,
+        compiler: cxx.Cxx,
+        settings: Settings,
+        records: Records,
+        environment: dict[str, str],
+        *,
+        fresh: bool = False,
+    ) -> None:
         self.cxx = compiler
-        self.site = compiler.site | toolkit.find(settings.build.toolkit, environment, records)
+        tools = toolkit.find(settings.build.toolkit, environment, records)
+        self.site = compiler.site | tools | launcher.site(tools, settings, records, fresh=fresh)
+        self._settings = settings
         self._env = {name: environment[name] for name in CANN_VARIABLES if name in environment}
         self._units = ";".join(settings.project.units)
         self.keyed_env = compiler.env | self._env | {"CXX": " ".join(compiler.flags), "units": self._units}
+        self.keyed_env |= launcher.keyed_env(settings)
         self._built_in: dict[str, dict[str, Any]] = {}
 
     def describe(self, op: Op) -> Action | None:
@@ -113,9 +124,11 @@ class Cann:
         if extras.tiling:
             borrowed[f"{_CUSTOM}/{_TBE}/op_tiling/liboptiling.so"] = extras.tiling.path
             notes["the layout of the tiling data"] = "#" + extras.tiling.identity
-        env = call.env | {"ASCENDC_CCACHE_EXECUTABLE": f"{SCRATCH}/{launcher.PATH}", "OPKILN_SCRATCH": SCRATCH}
+        env, tools = call.env | launcher.env(shard.name, self._settings), (*call.tools, launcher.TOOL)
         headers = tuple(f"{TOOLKIT}/{folder}" for folder in toolkit.HEADER_FOLDERS)
-        return msgspec.structs.replace(call, files=files, env=env, notes=notes, borrowed=borrowed, unreported=headers)
+        return msgspec.structs.replace(
+            call, tools=tools, files=files, env=env, notes=notes, borrowed=borrowed, unreported=headers
+        )
 
     def _installed_files(self, kernel: Kernel, seen: Observer) -> dict[str, bytes]:
         """All that the driver is shown of the toolkit's own ops: its record of this one, if it still fits."""
