@@ -90,7 +90,7 @@ def test_the_host_build_runs_only_when_the_hosts_sources_change(tree, vendor):
     # Alpha is not selected, but the new libraries would hold its new definition, so its kernels must follow.
     tree.replace(STRUCT, "int size", "long size")
     tree.replace("ops/alpha/op_host/alpha_def.cpp", "DT_FLOAT16", "DT_BF16")
-    assert "new kernels of alpha too" in install(tree, vendor, "--ops", "gamma").out
+    assert "new kernels of alpha, beta too" in install(tree, vendor, "--ops", "gamma").out
     assert host_builds(tree)[1:] == [f"alpha,beta,gamma {UNIT}"]
     assert "long size" in (vendor / LIBRARY).read_text()
     assert "bfloat16" in (vendor / f"{TBE}/kernel/config/{UNIT}/alpha.json").read_text()

@@ -26,7 +26,7 @@ SOURCE = """#include "toolkit.h"
 extern "C" int ENTRY(Tiling* tiling) { return twice(tiling->size) + SCALE; }
 """
 COMPILER = """#!/bin/sh
-case " $* " in *" -E "*) ;; *" -emit-pch "*) echo headers >> {folder}/runs ;; *) echo compile >> {folder}/runs
+case " $* " in *" -E "*) ;; *" -emit-pch "*) echo headers >> {folder}/calls ;; *) echo compile >> {folder}/calls
     while [ -f {folder}/hold ]; do sleep 0.01; done ;; esac
 exec {real} "$@"
 """
@@ -48,7 +48,7 @@ class Bench:
         time.sleep(0.03)  # a file this new is not trusted
 
     def runs(self, kind="compile"):
-        path = self.folder / "runs"
+        path = self.folder / "calls"
         return path.read_text().split().count(kind) if path.exists() else 0
 
     def start(self, *flags, shard="A", source=SOURCE, files=None, **env):
@@ -115,7 +115,7 @@ def test_any_difference_runs_the_compiler(bench, kind):
 
 
 @pytest.mark.parametrize(
-    ("flag", "line"), [("-g", ""), ("-fsanitize=undefined", ""), ("-O1", 'asm(".incbin \\"/dev/null\\"");\n')]
+    ("flag", "line"), [("-g", ""), ("-fsanitize=undefined", ""), ("-O1", 'asm(".incbin \\"/bin/sh\\",0,1");\n')]
 )
 def test_a_run_that_rests_on_more_than_its_text_is_not_shared(bench, flag, line):
     for _ in range(2):

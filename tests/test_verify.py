@@ -31,7 +31,8 @@ def poison(cache, stem):
 
 def test_every_shard_is_compiled_again_and_nothing_is_shared(tree):
     before = tree.outputs()
-    assert tree.build("--verify").shards == {"up_to_date": 6}
+    outcome = tree.build("--verify")
+    assert (outcome.shards, outcome.summary["verified"]) == ({"up_to_date": 6}, 6)
     assert len({call[1] for call in tree.control.calls()}) == 6
     assert tree.outputs() == before
     assert not list(tree.folder.glob("cache-runs-*/*"))

@@ -53,7 +53,7 @@ class Cache(KilnCommand):
         files, freed = sum(each.removed_files for each in passes), sum(each.freed for each in passes)
         print(f"Removed {_count(files, 'file')}, {_size(freed)}. Left: {_contents(passes[-1].left)}.")
         if before := _runs(given)["size"]:
-            run_store.trim(launcher.store_folder(given), limit // launcher._STORE_SHARE)
+            run_store.trim(launcher.store_folder(given), launcher.store_room(limit))
             left = _runs(given)["size"]
             print(f"Shared compiler runs: removed {_size(max(before - left, 0))}. Left: {_size(left)}.")
 

@@ -58,8 +58,6 @@ class Install(KilnCommand):
                     self.loader.close()
                     print(f"Building the host libraries, as {ran.reason}", flush=True)
                     ran.run()
-                    if self.loader.stamps is not None:
-                        self.loader.stamps.clear()  # it may have changed anything
         raise KilnError("the sources keep changing, so nothing was installed", remedy="Install again.")
 
     def _build(self, options: Options) -> int:

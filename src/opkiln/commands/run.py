@@ -87,7 +87,6 @@ class Run(Forgiving, cmd_run.Run):  # type: ignore[misc]
             except running.Interrupted as interrupt:
                 status = int(str(interrupt.code))
             finally:
-                run.build.journal.succeeded = not status
                 run.finish(succeeded=not status)
             # doit counts the tasks that wait for a failed one as errors, so --continue would change the status.
             status = 1 if status == 2 and run.build.journal.has_failures() else status

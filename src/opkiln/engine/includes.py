@@ -24,6 +24,8 @@ _COMPUTED = re.compile(
     re.MULTILINE,
 )
 _CONTINUATION = re.compile(rb"\\[ \t]*\r?\n")
+_DEEPEST_INCLUDE = 200  # the compilers' own limit
+_MOST_SPELLINGS = 5000  # folders that include one another have very many
 _PATH_FLAG = re.compile(r"(-I|-isystem|-iquote|-idirafter|-include|-imacros)(.*)")
 
 # Each included name, whether it is quoted, and whether it is an include_next; and whether any name is computed.
@@ -106,6 +108,23 @@ class Scanner:
                 frontier += tried[path]
         files = {path: paths for path, paths in tried.items() if not path.endswith(EVERYTHING)}
         return Closure(files, tried_first, folders, seen.facts)
+
+    def spellings(self, search: Search) -> dict[str, str]:
+        """Each path as a compiler would spell it, `..` and all, with the file that it stands for."""
+        seen, found = Observer(self._tree.files), dict[str, str]()
+
+        def visit(spelt: str, includers: tuple[str, ...]) -> None:
+            path = posixpath.normpath(spelt)
+            is_new = spelt not in found and path not in includers and len(found) < _MOST_SPELLINGS
+            if is_new and len(includers) < _DEEPEST_INCLUDE and (source := self._tree.source(path, seen)):
+                found[spelt] = source
+                for name, quoted, _ in self._directives_of(path, seen)[0]:
+                    for folder in [posixpath.dirname(spelt)] * quoted + [*search.include_dirs]:
+                        visit(posixpath.join(folder, name), (*includers, path))
+
+        for source in search.sources:
+            visit(source, ())
+        return found
 
     def _directives_of(self, path: str, seen: Observer) -> Directives:
         fact = self._tree.fact(path, seen)

@@ -26,6 +26,7 @@ class Journal(Struct):
     jobs: int = 0
     total: int = 0  # of counted steps in the selection, as far as they are known
     up_to_date: int = 0
+    verified: int = 0
     events: dict[str, Event] = {}
     waits: dict[str, list[str]] = {}  # for each step that had to run, the others that it waited for
     succeeded: bool = True

@@ -25,6 +25,11 @@ def default_jobs(root: Path = Path("/")) -> int:
     return max(1, min(cores(root), memory(root) // MEMORY_PER_JOB))
 
 
+def default_memory() -> int:
+    """For all jobs together. The rest is left to the system and to the build itself."""
+    return memory() * 4 // 5
+
+
 def _cgroup_values(root: Path, controller: str, name: str) -> list[str]:
     """One file of our control group and of each group above it. Version 2 has the controller ""."""
     membership = root / "proc/self/cgroup"

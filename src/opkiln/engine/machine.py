@@ -11,7 +11,6 @@ from typing import Protocol
 
 import msgspec
 
-from . import limits
 from .actions import Site
 from .files import Files
 from .jobserver import Jobserver
@@ -37,7 +36,7 @@ class Workplace(Protocol):
 
 class Machine:
     def __init__(
-        self, site: Site, files: Files, warn: Callable[[str], None], *, jobs: int, memory: int | None, join_make: bool
+        self, site: Site, files: Files, warn: Callable[[str], None], *, jobs: int, memory: int, join_make: bool
     ) -> None:
         outer = Jobserver.inherited() if join_make else None
         outer_jobs = re.search(r"(?:^| )-j(\d+)", os.environ.get("MAKEFLAGS", "")) if outer else None
@@ -45,7 +44,7 @@ class Machine:
         self.folder = tempfile.mkdtemp(prefix="opkiln-", dir=scratch_parent())
         self.running: dict[int, str] = {}  # by slot
         self._warn = warn
-        self._slots = Slots(self.jobs, memory or limits.memory() * 4 // 5, outer)
+        self._slots = Slots(self.jobs, memory, outer)
         self._processes = Processes()
         self._sandbox = Sandbox(site, files, self._processes, self.folder)
 

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import msgspec
 
@@ -136,6 +136,12 @@ class Scheduler:
             query = "SELECT max(seconds) FROM costs WHERE name >= ? AND name < ?"
             return float(self.records.database.row(query, *names_under(name))[0] or _UNKNOWN_SECONDS)
         return (self.past_cost(name).seconds or step.guess()) if step.guess else 0.0
+
+    def void(self, names: Collection[str], reason: str) -> None:
+        """Make steps run again, whatever this run has found of them so far."""
+        self.records.void(names, reason)
+        for name in names:
+            self._verdicts.pop(name, None)
 
     def discard(self, name: str) -> None:
         """Remove a step's record and its files."""

@@ -131,7 +131,7 @@ class Build:
     @cached_property
     def toolchain(self) -> toolchains.Toolchain:
         name = self.request.toolchain or self.settings.build.toolchain
-        fresh, folders = self.request.always or not self.request.use_cache, self.project.host_include_dirs
+        folders, fresh = self.project.host_include_dirs, self.request.is_fresh
         return toolchains.named(name, self.settings, folders, self.records, self.environment, fresh=fresh)
 
     @property
@@ -235,7 +235,7 @@ def default_jobs(settings: Settings) -> int:
 
 
 def memory_budget(settings: Settings) -> int:
-    return parse_size(settings.build.memory) if settings.build.memory else limits.memory() * 4 // 5
+    return parse_size(settings.build.memory) if settings.build.memory else limits.default_memory()
 
 
 def _from_root(path: str) -> str:

@@ -221,9 +221,8 @@ class Cluster:
             return self._refuse(place, f"it has opkiln {theirs}, not {worker.identity()}")
         toolchain, settings = self._build.toolchain, self._build.settings
         shown = Settings(project=settings.project, build=settings.build)  # the cache's address may hold a password
-        offer = await self._call(
-            place, worker.LEASE_SECONDS, worker.begin, place.lease, toolchain.name, shown, place.threads
-        )
+        terms = place.lease, toolchain.name, shown, place.threads, self._build.request.is_fresh
+        offer = await self._call(place, worker.LEASE_SECONDS, worker.begin, *terms)
         if toolchain.name == "cann":
             difference = self._other_tools(offer, DRIVER_TOOLS)
         else:

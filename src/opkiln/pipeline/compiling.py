@@ -1,5 +1,6 @@
 """Compile an op's shards for one unit, and note together what they rest on."""
 
+import posixpath
 import re
 from functools import cache, partial
 
@@ -48,10 +49,17 @@ def step_name(shard: Shard) -> str:
 
 def action_of(build: Build, shard: Shard, variant: Variant, seen: Observer) -> Action:
     kernel = shard.kernel
-    source_map = {}
-    if {"ccec_g", "sanitizer"} & {*with_target(variant, kernel).debug}:
-        source_map = build.tree.places(build.executor.scanner.closure(kernel_search(kernel)).tried)
+    has_debug_information = {"ccec_g", "sanitizer"} & {*with_target(variant, kernel).debug}
+    source_map = build.once(_source_map, kernel) if has_debug_information else {}
     return build.toolchain.compile(shard, variant, Extras(source_map, tiling.library(build, kernel, seen)), seen)
+
+
+def _source_map(build: Build, kernel: Kernel) -> dict[str, str]:
+    """A compiler records a sibling's header by the path that led to it, so each such path needs an entry."""
+    scanner, search = build.executor.scanner, kernel_search(kernel)
+    spelt = ((path, own) for path, own in scanner.spellings(search).items() if "/../" in path)
+    detours = {f"{posixpath.dirname(path)}/": posixpath.join(posixpath.dirname(own), "") for path, own in spelt}
+    return build.tree.places(scanner.closure(search).tried) | detours
 
 
 def static_cost(build: Build, kernel: Kernel) -> float:

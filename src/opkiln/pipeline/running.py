@@ -18,6 +18,7 @@ from ..engine.doit_backend import Backend
 from ..engine.outputs import write_file
 from ..errors import KilnError
 from .build import Build
+lazy from ..cache.cache import Cache
 lazy from ..cache.entries import Entry
 lazy from ..engine.doit_runner import SPARE_THREADS, PriorityRunner
 lazy from ..engine.doit_tasks import tasks_to_run
@@ -72,6 +73,8 @@ class Run:
         kernels.require_tools(build)
         if build.request.split:
             describe_ops(build)  # the parts are made of shards
+        if self._pushes and build.cache:
+            _void_what_no_cache_has(build, build.cache)
         kept = tidying.drop_what_is_gone(build) if self._compiles else []
         handouts.write_tool_paths(build)
         self._planned = True
@@ -80,7 +83,7 @@ class Run:
     def finish(self, *, succeeded: bool) -> None:
         build = self.build
         build.stop()
-        build.journal.ended = time.time()
+        build.journal.ended, build.journal.succeeded = time.time(), succeeded
         if not self._planned:
             return
         self._count()
@@ -131,8 +134,24 @@ class Run:
 
 
 def entries_in_use(build: Build) -> list[Entry]:
-    records = filter(None, map(build.records.get, build.records.names()))
-    return list({Entry(*record.entry) for record in records if record.entry})
+    return list(set(_entries_by_step(build).values()))
+
+
+def _entries_by_step(build: Build) -> dict[str, Entry]:
+    records = {name: build.records.get(name) for name in build.records.names()}
+    return {name: Entry(*record.entry) for name, record in records.items() if record and record.entry}
+
+
+def _void_what_no_cache_has(build: Build, cache: Cache) -> None:
+    """An output in the build folder is not a whole result, so a pusher has to make it again."""
+    entries = {name: entry for name, entry in _entries_by_step(build).items() if _is_asked(build, name)}
+    lost = set(cache.lost(entries.values()))
+    names = {each for name, entry in entries.items() if entry in lost for each in (name, tidying.group_of(name))}
+    build.scheduler.void(names, "no cache has its result")
+
+
+def _is_asked(build: Build, name: str) -> bool:
+    return not {name, build.scheduler.group_of(name)}.isdisjoint(build.scheduler.asked)
 
 
 def execute(

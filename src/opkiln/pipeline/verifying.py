@@ -73,6 +73,7 @@ def verify(build: Build) -> Made:
         _withdraw(build, mismatches)
     if mismatches:
         raise _error(build, sorted(mismatches, key=lambda mismatch: mismatch.subject.step), len(subjects))
+    build.journal.verified = len(subjects)
     return Made()
 
 

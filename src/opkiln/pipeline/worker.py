@@ -10,7 +10,7 @@ from importlib.metadata import version
 from msgspec import Struct
 
 from .. import toolchains
-from ..engine import actions, digest, machine, sandbox
+from ..engine import actions, digest, limits, machine, sandbox
 from ..engine.actions import Site
 from ..engine.database import Database
 from ..engine.files import Files
@@ -40,7 +40,8 @@ class _Lease:
 
     def __init__(self, site: Site, files: Files, jobs: int) -> None:
         self.warnings: list[str] = []
-        self.machine = Machine(site, files, self.warnings.append, jobs=jobs, memory=None, join_make=False)
+        memory = limits.default_memory()
+        self.machine = Machine(site, files, self.warnings.append, jobs=jobs, memory=memory, join_make=False)
         self.renewed = threading.Event()
         self.running = 0
         self.idle = threading.Condition()
@@ -62,8 +63,8 @@ def identity() -> str:
 
 
 # Dask calls the coroutines in the worker's event loop, which must not be held up.
-async def begin(lease: str, toolchain: str, settings: Settings, jobs: int) -> Offer:
-    return await asyncio.to_thread(_begin, lease, toolchain, settings, jobs)
+async def begin(lease: str, toolchain: str, settings: Settings, jobs: int, fresh: bool) -> Offer:
+    return await asyncio.to_thread(_begin, lease, toolchain, settings, jobs, fresh)
 
 
 async def end(lease: str) -> None:
@@ -93,13 +94,13 @@ def run(lease: str, name: str, job: Job, priority: float, memory: int) -> Answer
             held.idle.notify_all()
 
 
-def _begin(lease: str, name: str, settings: Settings, jobs: int) -> Offer:
+def _begin(lease: str, name: str, settings: Settings, jobs: int, fresh: bool) -> Offer:
     files = Files()
     environment = {key: os.environ[key] for key in toolchains.ENVIRONMENT if key in os.environ}
     with tempfile.TemporaryDirectory(prefix="opkiln-") as folder:
         database = Database(folder, lambda text: None)
         try:
-            toolchain = toolchains.named(name, settings, (), Records(database, files), environment)
+            toolchain = toolchains.named(name, settings, (), Records(database, files), environment, fresh=fresh)
         finally:
             database.close()
     _leases[lease] = held = _Lease(toolchain.site, files, jobs)

@@ -88,6 +88,11 @@ class Request(Struct, frozen=True):
     tasks: tuple[str, ...] = ("binary",)  # ours among those that were named
 
     @property
+    def is_fresh(self) -> bool:
+        """Whether nothing is to be taken from earlier builds."""
+        return self.always or not self.use_cache
+
+    @property
     def is_custom(self) -> bool:
         """Whether outputs are named for a vendor's package, and not for the toolkit's built-in one."""
         return bool(self.ops or self.vendor or self.experimental)

@@ -51,12 +51,5 @@ def kernel_search(kernel: Kernel) -> Search:
 
 def source_map_flags(source_map: dict[str, str], prefix: str) -> list[str]:
     """Name the user's own files in debug information. Inner folders come last, as every compiler then prefers them."""
-    pairs = list(source_map.items())
-    # The path of a sibling's header is recorded as it was spelt.
-    pairs += [
-        (f"{staged}../{other.removeprefix(STAGED + '/')}", own)
-        for staged in source_map
-        for other, own in source_map.items()
-        if other != staged and staged.count("/") == STAGED.count("/") + 2
-    ]
+    pairs = sorted(source_map.items())
     return [f"-ffile-prefix-map={prefix}{staged}={own}" for staged, own in pairs if "=" not in own]

@@ -24,6 +24,7 @@ def figures(journal: Journal, status: int) -> dict[str, Any]:
             "misses": counts["compiled"],
             "seconds_saved": round(sum(each.seconds for each in work if each.source != "tool"), 1),
         },
+        "verified": journal.verified,
         "tool_seconds": round(sum(each.seconds for each in work if each.source == "tool"), 1),
         "failures": [
             {"task": event.name, "error": event.error, "diagnostic": event.diagnostic, "log": event.log_file}
@@ -40,4 +41,6 @@ def line(figures: dict[str, Any]) -> str:
     text = f"{verdict} in {figures['seconds']:.1f} s"
     if parts:
         text += f". {shards['total']} shard{'s' * (shards['total'] != 1)}: {', '.join(parts)}"
+    if verified := figures["verified"]:
+        text += f". {verified} compiled again, with the same bytes"
     return text + (f". The cache saved {saved:.0f} s of compiling." if saved >= 1 else ".")

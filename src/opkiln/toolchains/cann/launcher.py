@@ -20,7 +20,6 @@ TOOL = "launcher"
 
 _VARIABLES = {"scratch": "OPKILN_SCRATCH", "toolkit": "ASCEND_HOME_PATH"}
 _MODULES = ("wrapper", "command", "run_store", "precompiling")
-_STORE_SHARE = 10  # the store of runs may grow to this part of the cache's size
 # The package is imported without its parents, which take longer to load than all the rest.
 _START = "import sys; sys.path.append(sys.argv[1]); from cann.wrapper import main; sys.exit(main(*sys.argv[2:]))"
 
@@ -61,7 +60,7 @@ def site(toolkit: Site, settings: Settings, records: Records, *, fresh: bool) ->
         "OPKILN_TOOLS": digest.of_value((identity, toolkit.tools)),
         "OPKILN_SHARE": "1" if settings.build.share else "",
         "OPKILN_STORE": "" if fresh else store_folder(settings),
-        "OPKILN_STORE_BYTES": str(parse_size(settings.cache.max_size) // _STORE_SHARE),
+        "OPKILN_STORE_BYTES": str(store_room(parse_size(settings.cache.max_size))),
     }
     return Site(tools={TOOL: identity}, env=variables)
 
@@ -69,6 +68,10 @@ def site(toolkit: Site, settings: Settings, records: Records, *, fresh: bool) ->
 def store_folder(settings: Settings) -> str:
     """Beside the cache, which CI saves and other users write."""
     return f"{os.path.abspath(settings.cache.dir)}-runs-{os.getuid()}"
+
+
+def store_room(cache_bytes: int) -> int:
+    return cache_bytes // 10
 
 
 def unshared(action: Action) -> Action:
