@@ -132,7 +132,7 @@ CHANGES = {
     "one op's settings": ("ops.toml", '+options = ["-DX"]', {"beta"}, {*ALL, "direct"}),
     "cache settings": ("ops.toml", '+[cache]\nmax_size = "1 GB"', set(), {*ALL, "direct"}),
     "toolchain": ("ops.toml", '+[build]\ntoolchain = "host"', {*ALL, "direct"}),
-    "opbase pin": (PIN, "set(OPBASE_TAG_ID 2222222)\n", {"beta", "gamma", "delta"}),
+    "opbase pin": (PIN, "set(OPBASE_TAG_ID 2222222)\n", {"beta", "gamma", "delta"}, {*ALL, "direct"}),
     "header of a template": ("direct/one.h", "+//", {"direct"}),
 }
 
@@ -157,7 +157,7 @@ def test_docs_tests_and_aclnn_affect_nothing(tree, affected, tmp_path):
 def test_a_removed_or_renamed_sibling_affects_those_that_include_it(tree, affected, tmp_path):
     git(tree.root, "mv", "ops/common", "ops/moved")
     commit(tree.root)
-    expected = dict.fromkeys(("alpha", "beta"), "ops/common/op_kernel/hidden.h")
+    expected = dict.fromkeys(("alpha", "beta"), "ops/common/op_kernel/shared.h")
     assert affected("--since", "HEAD~1") == expected
     (tmp_path / "list").write_text(git(tree.root, "diff", "--name-status", "HEAD~1"))
     assert affected("--changed", tmp_path / "list") == expected

@@ -160,7 +160,8 @@ class _Comparison:
     ) -> None:
         self._build, self._change, self._root = build, change, os.getcwd()
         self._loads_tiling = (build.request.toolchain or build.settings.build.toolchain) == "cann"
-        self._changed = sorted(os.path.relpath(path) for path in change.paths)
+        # A listed name is read from several folders, so one that exists is the likelier.
+        self._changed = sorted(map(os.path.relpath, change.paths), key=lambda path: (not os.path.lexists(path), path))
         self._everything = ""
         self._ops: dict[str, str] = {}
         self._kernels: dict[tuple[str, str], str] = {}
