@@ -1,8 +1,12 @@
 """Trees for the tests. Each kind is built once, and a test gets a copy of it and of its cache."""
 
+import signal
+
 import pytest
 from support.toolkit import make_toolkit
 from support.trees import standard_tree
+
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # under nohup, the commands that tests start would ignore it too
 
 
 @pytest.fixture(scope="session")

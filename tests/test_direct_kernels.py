@@ -168,7 +168,9 @@ def test_a_matrix_compiles_only_what_is_new_and_leaves_nothing_behind(tmp_path, 
     assert tree.build().shards == {"compiled": 3}
     assert tree.build().shards == {"up_to_date": 3}
     tree.replace("ops.toml", "[1, 2]", "[3, 2, 1]")
+    planned = [row["bin_filename"] for row in json.loads(tree.run("plan", "--json").out) if row["state"] == "compile"]
     (new,) = compiled(tree.build())
+    assert planned == [new]
     assert re.fullmatch(r"fill-HEADER_more_h-\w+-N_3", new)
     assert {path: (tree / path).read_text() for path in files} == files
 

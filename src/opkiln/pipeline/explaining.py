@@ -1,17 +1,13 @@
 """Why each step ran, will run or missed the cache. It only gathers: the scheduler and the cache give the reasons."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 import msgspec
 from msgspec import Struct
 
-from ..cache.cache import Miss
 from ..engine import journal
-from ..engine.files import Observer
 from ..engine.journal import Event
 from ..errors import KilnError, nearest
-from ..project.kernels import Direct
 from . import compiling, kernels, planning
 from .build import Build
 
@@ -84,7 +80,10 @@ def explain(build: Build, steps: list[str]) -> Iterator[Explained]:
     # Asked first, because planning brings the ops' descriptions up to date.
     for name in others:
         reason = _root_reason(build, scheduler.why(name))
-        state, miss = _from_cache(build, direct.get(name)) if reason else ("up_to_date", "")
+        state, miss = "run" if reason else "up_to_date", ""
+        if reason and name in direct:
+            planned = planning.plan_direct(build, direct[name])
+            state, miss = planned.state, planned.miss
         yield Explained(name, state, reason, miss, _last(build, name, events.get(name)))
     if not any(is_under(step, "compile") for step in steps):
         return
@@ -97,15 +96,6 @@ def explain(build: Build, steps: list[str]) -> Iterator[Explained]:
     for step in steps:
         if scheduler.group_of(step) and step not in names:
             raise KilnError(f"there is no shard {step!r}", remedy=nearest(step, names))
-
-
-def _from_cache(build: Build, kernel: Direct | None) -> tuple[str, str]:
-    """The state of a stale step that is no shard, and why the cache lacks it."""
-    with suppress(KilnError):  # the step's own reason is that very error
-        if kernel and (order := kernels.order_of(build, kernel, Observer(build.files))):
-            found = build.executor.cached(order.action)
-            return ("compile", found.reason) if isinstance(found, Miss) else ("restore", "")
-    return "run", ""
 
 
 def _root_reason(build: Build, reason: str) -> str:

@@ -1,13 +1,17 @@
-"""Each selected shard, and what a build would do about it now."""
+"""Each selected shard and direct kernel, and what a build would do about it now."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from msgspec import Struct
 
 from ..cache.cache import Miss
+from ..engine.actions import Action
 from ..engine.files import Observer
+from ..errors import KilnError
+from ..project.kernels import Direct
 from ..project.shards import Shard
-from . import compiling, running
+from . import compiling, kernels, running
 from .build import Build
 from .compiled import flags_for
 
@@ -17,6 +21,26 @@ class Planned(Struct, frozen=True):
     state: str  # up_to_date, restore or compile
     reason: str = ""  # why it is not up to date: the scheduler's own
     miss: str = ""  # why the local cache does not have it
+
+
+class PlannedDirect(Struct, frozen=True):
+    kernel: Direct
+    action: Action | None  # None for a prebuilt object, or if its reason is an error
+    state: str
+    reason: str = ""
+    miss: str = ""
+
+
+def plan_direct(build: Build, kernel: Direct) -> PlannedDirect:
+    reason, action, state = build.scheduler.why(kernels.step_name(kernel)), None, "compile"
+    with suppress(KilnError):  # the step's own reason is that very error
+        order = kernels.order_of(build, kernel, Observer(build.files))
+        action, state = order.action if order else None, "restore"
+    if not reason:
+        return PlannedDirect(kernel, action, "up_to_date")
+    if action and isinstance(found := build.executor.cached(action), Miss):
+        return PlannedDirect(kernel, action, "compile", reason, found.reason)
+    return PlannedDirect(kernel, action, state, reason)
 
 
 def plan(build: Build) -> Iterator[Planned]:

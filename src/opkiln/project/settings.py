@@ -171,7 +171,7 @@ class KernelSettings(Table, frozen=True):
     sim: Annotated[bool, Meta(description="Whether `sim` builds its simulator image.")] = False
     leaf: Annotated[
         Identifier | None,
-        Meta(description="The leaf function that its simulator image wraps. Default: the first, if a leaf."),
+        Meta(description="The pypto function that its image calls. Default: the first that takes a CoreFuncParam."),
     ] = None
     units: Annotated[Words | None, Meta(description="The units to build it for. Default: the project's.")] = None
     options: Annotated[Words, Meta(description="Compiler flags.")] = ()
