@@ -7,10 +7,11 @@ cannot replace it: they omit the look-ups that failed, and what `__has_include` 
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
+from . import digest
 from .files import Facts, Observer
 from .tree import EVERYTHING, Tree
 
@@ -42,11 +43,36 @@ class Search(Struct, frozen=True):
 
     def with_flags(self, flags: Iterable[str]) -> Search:
         folders, forced = list(self.include_dirs), list(self.forced)
-        words = (word for flag in flags for word in ([flag] if flag.startswith("-I.") else flag.split(maxsplit=1)))
-        for word in words:
-            if (match := _PATH_FLAG.fullmatch(word)) and not (path := match[2] or next(words, "/")).startswith("/"):
-                (forced if match[1] in ("-include", "-imacros") else folders).append(path)
+        for path, is_folder in paths_in(flags):
+            if not path.startswith("/"):
+                (folders if is_folder else forced).append(path)
         return Search(self.sources, tuple(folders), tuple(forced), self.widen_to)
+
+
+def paths_in(flags: Iterable[str]) -> Iterator[tuple[str, bool]]:
+    """Each path that compiler flags name, and whether it is a folder to search, and not a file to include."""
+    words = (word for flag in flags for word in ([flag] if flag.startswith("-I.") else flag.split(maxsplit=1)))
+    for word in words:
+        if (match := _PATH_FLAG.fullmatch(word)) and (path := match[2] or next(words, "")):
+            yield path, match[1] not in ("-include", "-imacros")
+
+
+def outside_folders(flags: Iterable[str]) -> list[str]:
+    return [path for path, is_folder in paths_in(flags) if is_folder and path.startswith("/")]
+
+
+def listings(folders: Mapping[str, str], seen: Observer) -> dict[str, str]:
+    """Notes on include folders outside the tree, by their names. No depfile shows that a new file there hides another.
+
+    A folder that holds the tree also holds what the build writes, so only its own files count.
+    """
+
+    def names(folder: str) -> list[str]:
+        if f"{os.getcwd()}/".startswith(os.path.join(os.path.realpath(folder), "")):
+            return [name for name, is_folder in seen.listing(folder).items() if not is_folder]
+        return seen.walk(folder)
+
+    return {f"the files in {name}": "#" + digest.of_value(names(folder)) for name, folder in folders.items()}
 
 
 class Closure(Struct, frozen=True):

@@ -5,7 +5,6 @@ in vain, has changed. Then it read the same files before, so only the tree after
 """
 
 import os
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from functools import cached_property
@@ -14,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ..engine.files import ABSENT, ASSUMED, SOME_FILE, SOME_FOLDER, Facts, Files, Observer
-from ..engine.includes import Closure, Search
+from ..engine.includes import Closure, Search, paths_in
 from ..errors import KilnError
 from ..project import settings
 from ..project.discovery import discover
@@ -31,7 +30,6 @@ from .footprints import Footprints
 from .snapshots import Versions, ancestors, snapshot
 
 _SETTINGS = "ops.toml"
-_ABSOLUTE_FLAG = re.compile(r"(?:^| )(?:-I|-isystem|-iquote|-idirafter|-include|-imacros) ?(/\S+)")
 
 
 class Affected(Struct, frozen=True):
@@ -288,7 +286,7 @@ class _Comparison:
 
     def _of_closure(self, closure: Closure, options: Iterable[str]) -> str:
         """The scanner leaves out what flags name by an absolute path."""
-        absolute = _ABSOLUTE_FLAG.findall(" ".join(options))
+        absolute = [path for path, _ in paths_in(options) if path.startswith("/")]
         return self._after.reason_in(closure) or _first(map(self._after.touched.below, absolute))
 
     def _of_structs(self, op: Op, unit: str) -> str:

@@ -141,7 +141,8 @@ class Build:
     @cached_property
     def tools_digest(self) -> str:
         """Of all the tools, their places and their environment: a record's keys hold places, unlike the cache's."""
-        return digest.of_value((self.site.tools, self.site.places, self.site.missing, self.toolchain.keyed_env))
+        site, toolchain = self.site, self.toolchain
+        return digest.of_value((site.tools, site.places, site.missing, toolchain.keyed_env, toolchain.cxx.notes))
 
     @cached_property
     def cache(self) -> Cache | None:

@@ -4,8 +4,10 @@ import posixpath
 import re
 from functools import cache, partial
 
+from msgspec.structs import replace
+
 from ..cache.entries import Result
-from ..engine import actions
+from ..engine import actions, includes
 from ..engine.actions import DUMP, OUT, Action
 from ..engine.executor import Order
 from ..engine.files import Facts, Observer
@@ -18,7 +20,7 @@ from ..project.request import Subset, Variant
 from ..project.settings import parse_size
 from ..project.shards import Kernel, Shard
 from ..toolchains import Extras
-from ..toolchains.driver_call import kernel_search, with_target
+from ..toolchains.driver_call import compiler_options, kernel_search, with_target
 from . import diagnostics, tiling
 from .build import Build
 from .compiled import Compiled, CompiledShard
@@ -51,7 +53,15 @@ def action_of(build: Build, shard: Shard, variant: Variant, seen: Observer) -> A
     kernel = shard.kernel
     has_debug_information = {"ccec_g", "sanitizer"} & {*with_target(variant, kernel).debug}
     source_map = build.once(_source_map, kernel) if has_debug_information else {}
-    return build.toolchain.compile(shard, variant, Extras(source_map, tiling.library(build, kernel, seen)), seen)
+    action = build.toolchain.compile(shard, variant, Extras(source_map, tiling.library(build, kernel, seen)), seen)
+    listings, facts = build.once(_outside_listings, kernel)
+    seen.facts |= facts
+    return replace(action, notes=action.notes | listings) if listings else action
+
+
+def _outside_listings(build: Build, kernel: Kernel) -> tuple[dict[str, str], Facts]:
+    seen, folders = Observer(build.files), includes.outside_folders(compiler_options(kernel))
+    return includes.listings({folder: folder for folder in folders}, seen), seen.facts
 
 
 def _source_map(build: Build, kernel: Kernel) -> dict[str, str]:

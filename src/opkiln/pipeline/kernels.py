@@ -8,7 +8,7 @@ from functools import cache, partial
 from msgspec.structs import replace
 
 from ..cache.entries import Result
-from ..engine import actions, digest, includes
+from ..engine import actions, includes
 from ..engine.actions import OUT, Action
 from ..engine.executor import Check, Order
 from ..engine.files import Observer
@@ -210,9 +210,8 @@ def action_for(
         contents = [*texts.values(), *map(build.tree.content, build.executor.scanner.closure(search).tried)]
         dated = any(map(_CLOCK.search, [*contents, *map(as_bytes, kernel.settings.options)]))
         action = direct.with_ccec(kernel, parts, debug, output, chip, site, dated=dated)
-    # Depfiles cannot show that a new file in a folder outside the tree hides another.
-    outside = filter(cxx.is_outside, direct.include_dirs(kernel, "host"))
-    listings = {f"the files in {folder}": "#" + digest.of_value(seen.walk(folder)) for folder in outside}
+    outside = includes.outside_folders(direct.own_flags(kernel, "host"))
+    listings = includes.listings({folder: folder for folder in outside}, seen)
     return replace(action, search=search, files=action.files | texts, notes=action.notes | listings)
 
 

@@ -3,9 +3,10 @@
 import os
 import shlex
 from collections.abc import Iterable
+from functools import partial
 lazy import subprocess
 
-from ..engine import digest
+from ..engine import digest, includes
 from ..engine.actions import SCRATCH, Site, place
 from ..engine.files import Observer
 from ..engine.records import Records
@@ -46,6 +47,7 @@ class Cxx:
         self.outside = outside
         self.include_flags = tuple(f"-I{folder}" for folder in (*self.include_dirs, *map(place, outside)))
         self.site = found | Site(installation() | outside)
+        self.notes = records.remember("memo:cxx_folders", outside, dict[str, str], partial(includes.listings, outside))
 
     def spelt(self, path: str) -> str:
         """For a command. A path outside the tree is reached from an include folder that it lies in, or beside."""

@@ -60,7 +60,7 @@ def compile_source(source: str, include_dirs: tuple[str, ...], cxx: Cxx) -> Acti
         *("-MD", "-MF", f"{DEPS}/tiling.d", "-o", OBJECT),
     )
     read = Search() if is_outside(source) else search(source, include_dirs)
-    return Action((command,), (TOOL, "headers"), read, env=cxx.env)
+    return Action((command,), (TOOL, "headers"), read, env=cxx.env, notes=cxx.notes)
 
 
 def link(objects: Mapping[str, str], cxx: Cxx, site: Site) -> Action:

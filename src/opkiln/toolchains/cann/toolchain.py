@@ -80,7 +80,8 @@ class Cann:
             "ASCEND_SLOG_PRINT_TO_STDOUT": "1",
         }
         tools = (cxx.TOOL, "op_build", "headers", *(f"lib{name}" for name in libraries))
-        return Action(tuple(commands), tools, describe.search([op], self.cxx), env=self.cxx.env | env)
+        search = describe.search([op], self.cxx)
+        return Action(tuple(commands), tools, search, env=self.cxx.env | env, notes=self.cxx.notes)
 
     def call(self, shard: Shard, variant: Variant) -> Action:
         kernel = shard.kernel

@@ -25,4 +25,5 @@ def action(ops: Sequence[Op], cxx: Cxx) -> Action:
     flags = ("-std=c++17", "-O0", "-w", f"-I{_HEADERS}", *cxx.include_flags, "-MD", "-MF", f"{DEPS}/describe.d")
     link = ("-o", f"{WORK}/describe", *sources.LENIENT_LINK_FLAGS)
     commands = (CXX, *cxx.flags, *flags, _PROGRAM, *link), (f"{SCRATCH}/{WORK}/describe", OUT)
-    return Action(commands, (TOOL,), search(ops, cxx), {_PROGRAM: text.encode()}, cxx.env, inherits_env=True)
+    files = {_PROGRAM: text.encode()}
+    return Action(commands, (TOOL,), search(ops, cxx), files, cxx.env, inherits_env=True, notes=cxx.notes)
