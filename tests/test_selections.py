@@ -6,6 +6,7 @@ import subprocess
 import pytest
 from support.trees import UNIT, definition
 
+IMPL_MODES = "scripts/kernel/binary_config/all_ops_impl_mode.ini"
 GAMMA = "ops/gamma/op_kernel/gamma.cpp"
 
 
@@ -138,6 +139,13 @@ def test_bad_usage_is_refused_before_anything_compiles(tree, arguments, words):
         ("ops.toml", "[project\n", ["ops.toml:1"]),
         (f"ops/beta/op_host/config/{UNIT}/beta_binary.json", '{"op_list": [,]}', ["beta_binary.json:1"]),
         (f"ops/beta/op_host/config/{UNIT}/beta_simplified_key.ini", "[Beta]\ndefault=x\n", ["beta_simplified_key.ini"]),
+        (IMPL_MODES, '[modes]\nBeta="high_precision"\n', [f"{IMPL_MODES}:2"]),
+        (
+            f"ops/beta/op_host/config/{UNIT}/beta_binary.json",
+            '{"op_type": "Beta", "op_list": [{"bin_filename": "B", "inputs": [{"dtype": "int8", "format": "ND", '
+            '"shape": ["-2"]}]}]}',
+            ["beta_binary.json", "whole numbers"],
+        ),
     ],
 )
 def test_a_bad_file_is_named_before_anything_compiles(tree, path, text, words):
@@ -147,6 +155,23 @@ def test_a_bad_file_is_named_before_anything_compiles(tree, path, text, words):
     assert all(word in error for word in words), error
     assert not tree.control.calls()
     assert len(tree.objects()) == 6
+
+
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_config_files_are_read_as_people_save_them(tree, line_end):
+    files = {
+        IMPL_MODES: "\ufeff; modes\n\n[modes]\nBeta = high_precision\ngamma=high_precision\n",
+        f"ops/beta/op_host/config/{UNIT}/beta_simplified_key.ini": "; key\n[beta]\nDefault=1\n",
+        "ops/beta/CMakeLists.txt": "# flags\nadd_ops_compile_options(Beta OPTIONS -DFROM_CMAKE)\n",
+    }
+    for path, text in files.items():
+        tree.write(path, text.replace("\n", line_end))
+    outcome = tree.build()
+    assert outcome.compiled_ops == {"beta"}
+    assert "'gamma' is no op type, so its settings are ignored. Did you mean 'Gamma'?" in outcome.err
+    script = next(tree.root.glob("build/binary/*/gen/beta/*.sh")).read_text()
+    assert "--impl_mode=high_precision --simplified_key_mode=1" in script
+    assert "-DFROM_CMAKE" in (tree / "build/tbe/dynamic/beta.py").read_text()
 
 
 def test_a_missing_toolkit_stops_only_the_compiling(tree):

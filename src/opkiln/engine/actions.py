@@ -88,7 +88,6 @@ def ingredients(action: Action, site: Site) -> dict[str, object]:
         **{f"${name}": locate(value, {}) or "''" for name, value in action.env.items()},
         **{f"the tool {tool}": "#" + site.identity(tool) for tool in action.tools},
         **action.files,
-        "the include path": action.search,
     }
 
 

@@ -4,6 +4,7 @@ A *fact* is what a step relies on about a path: a file's digest, a folder's list
 A *stamp* is the path's size, times and inode. Content decides; an unchanged stamp only saves reading it again.
 """
 
+import io
 import os
 import stat
 import time
@@ -195,8 +196,8 @@ class Observer:
         return self.files.read(path)
 
     def text(self, path: str) -> str:
-        """UTF-8 whatever the locale, without a BOM. A stray byte in a comment is no reason to stop a build."""
-        return self.read(path).decode("utf-8-sig", errors="replace")
+        """UTF-8 whatever the locale, with any line ends. A stray byte in a comment is no reason to stop a build."""
+        return io.TextIOWrapper(io.BytesIO(self.read(path)), "utf-8-sig", errors="replace").read()
 
     def listing(self, folder: str) -> dict[str, bool]:
         self.fact(folder)

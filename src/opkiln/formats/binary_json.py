@@ -155,6 +155,8 @@ def _tensor_fault(tensor: Json) -> str:
             return f'needs "{key}ForBinQuery" to be a list of names'
     if not isinstance(tensor.get("name", ""), str):
         return 'needs a "name" string'
+    if not isinstance(shape := tensor.get("shape", []), list) or any(type(size) is not int for size in shape):
+        return 'needs "shape" to be a list of whole numbers'
     if tensor["dtype"] not in DTYPES and tensor["dtype"] not in _ALIASES:
         return f"has the unknown dtype {tensor['dtype']!r}. {nearest(tensor['dtype'], DTYPES)}"
     return ""

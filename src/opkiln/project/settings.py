@@ -327,6 +327,8 @@ def _read_table(table: Any, data: object, keys: Keys) -> Any:
             choices = _choices(types[key])
             remedy = f"Choose from: {', '.join(map(repr, choices))}" if choices else ""
             cause = str(error).replace(" | null", "").replace("`$", f"`{key}")
+            if "matching regex" in cause:
+                cause = f"{value!r} is not a name of ASCII letters, digits and `_`"
             raise _SettingError((*keys, key), f"{'.'.join((*keys, key))}: {cause}", remedy) from None
     return table(**values)
 

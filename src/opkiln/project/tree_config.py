@@ -1,7 +1,7 @@
 """The tree's own files of compile settings: the two that all ops share, and each op's key ini."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import msgspec
 from msgspec import Struct
@@ -10,6 +10,7 @@ from ..engine.files import Observer
 from ..errors import KilnError
 
 FOLDER = "scripts/kernel/binary_config"
+_OPTIONS, _MODES = f"{FOLDER}/ascendc_config.json", f"{FOLDER}/all_ops_impl_mode.ini"
 
 
 class Entry(Struct, frozen=True):
@@ -31,14 +32,25 @@ class TreeConfig(Struct, frozen=True):
     entries: dict[str, list[Entry]]  # by op type, as are the modes
     impl_modes: dict[str, list[str]]
 
+    def near_misses(self, op_types: Collection[str]) -> Iterator[str]:
+        """A name that is off by case or spaces does not count, as in the tree's own build. That is seldom meant."""
+        by_letters = {op_type.lower(): op_type for op_type in op_types}
+        for file, names in ((_OPTIONS, self.entries), (_MODES, self.impl_modes)):
+            for name in names:
+                if name not in op_types and (meant := by_letters.get(name.strip().lower())) and meant not in names:
+                    yield f"{file}: {name!r} is no op type, so its settings are ignored. Did you mean {meant!r}?"
+
 
 def read_tree_config(seen: Observer) -> TreeConfig:
     config = TreeConfig({}, {})
-    if seen.is_file(path := f"{FOLDER}/ascendc_config.json"):
-        for entry in decode_json(seen.text(path), list[Entry], path):
+    if seen.is_file(_OPTIONS):
+        for entry in decode_json(seen.text(_OPTIONS), list[Entry], _OPTIONS):
             config.entries.setdefault(entry.name, []).append(entry)
-    if seen.is_file(path := f"{FOLDER}/all_ops_impl_mode.ini"):
-        for _, op_type, modes, _ in _ini_values(seen.text(path), path):
+    if seen.is_file(_MODES):
+        for _, op_type, modes, line in _ini_values(seen.text(_MODES), _MODES):
+            if not re.fullmatch(r"[\w,\s]*", modes):
+                remedy = "Write bare words with commas between them."
+                raise KilnError(f"{modes!r} is not a list of impl modes", file=_MODES, line=line, remedy=remedy)
             config.impl_modes.setdefault(op_type, comma_list(modes))
     return config
 
@@ -63,7 +75,7 @@ def read_key_mode(seen: Observer, path: str, op_type: str, unit: str) -> int | N
     values = {
         key.lower(): (value, line)
         for section, key, value, line in _ini_values(seen.text(path), path)
-        if section == op_type and value
+        if section.lower() == op_type.lower() and value
     }
     value, line = values.get(unit) or values.get("default") or ("0", 0)
     return parse_key_mode(value, path, line)
