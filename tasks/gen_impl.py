@@ -10,7 +10,10 @@ def gen_impl(build: Build, op: Op, unit: str) -> Step:
     return Step(
         f"gen_impl:{unit}:{op.name}",
         needs=[f"op_info:{op.name}"],
-        inputs=lambda: {"the definition": build.definition_digest(op), "the op's settings": (op.staged_as, op.targets)},
+        inputs=lambda: {
+            "the definition": build.definition_digest(op),
+            "the op's settings": (op.staged_as, op.targets, op.notice),
+        },
         run=lambda: handouts.write_adapter(build, op, unit),
         selected=build.selection.has(op, unit),
     )

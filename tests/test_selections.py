@@ -168,7 +168,7 @@ def test_config_files_are_read_as_people_save_them(tree, line_end):
         tree.write(path, text.replace("\n", line_end))
     outcome = tree.build()
     assert outcome.compiled_ops == {"beta"}
-    assert "'gamma' is no op type, so its settings are ignored. Did you mean 'Gamma'?" in outcome.err
+    assert "'gamma' is no op type, so it is ignored. Did you mean 'Gamma'?" in outcome.text
     script = next(tree.root.glob("build/binary/*/gen/beta/*.sh")).read_text()
     assert "--impl_mode=high_precision --simplified_key_mode=1" in script
     assert "-DFROM_CMAKE" in (tree / "build/tbe/dynamic/beta.py").read_text()

@@ -22,7 +22,7 @@ def write_adapter(build: Build, op: Op, unit: str) -> Made:
         return Made()
     kernels = [build.kernel(op, other) for other in op.targets if other == unit or not op.targets[other].problem]
     texts = {other.unit: other.adapter for other in kernels if other and other.op_file == kernel.op_file}
-    return Made({build.paths.adapter(kernel): adapter.merge(texts).encode()})
+    return Made({build.paths.adapter(kernel): adapter.merge(texts).encode()}, warnings=[op.notice] * bool(op.notice))
 
 
 def write_shard_files(build: Build, op: Op, unit: str, variant: Variant) -> Made:

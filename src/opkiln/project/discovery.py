@@ -15,7 +15,7 @@ from .op_folders import Draft, read_folder
 from .opbase import find_opbase
 from .settings import OpSettings, Settings, line_of
 from .targets import make_target, option_scope
-from .tree_config import TreeConfig, read_tree_config
+from .tree_config import read_tree_config
 
 _SETTINGS = "ops.toml"
 
@@ -56,10 +56,8 @@ def discover(
     opbase = find_opbase(seen, third_party, stage)
     includes = [path for path in (".", "common/inc", *["op_host"] * ("." in defaults)) if seen.is_folder(path)]
     common_tiling = (*matching(seen, "common/src/op_host", "*.cpp"), *opbase.tiling_sources, *tree.common_tiling)
-    config = read_tree_config(seen)
-    ops = tree.ops(config)
     return Project(
-        ops=ops,
+        ops=tree.ops(),
         name=package if project.name is None else project.name,
         vendor=vendor or project.vendor or tree.vendor or declared.get("VENDOR_NAME") or "custom",
         stage=opbase.stage | stage,
@@ -69,7 +67,7 @@ def discover(
         common_tiling_sources=common_tiling,
         extra_protos=tuple(matching(seen, "common/inc/op_graph", "*_proto_extend.h")),
         unknown_calls=tree.unknown_calls,
-        notices=(*opbase.notices, *config.near_misses({op.type for op in ops.values() if op.type})),
+        notices=opbase.notices,
         missing_stage=opbase.missing,
         stage_pins=opbase.pins,
     )
@@ -152,11 +150,12 @@ class _Tree:
                     line, remedy = line_of(text, ("op", name)), nearest(name, known)
                     raise KilnError(f"there is no operator {name!r}", file=_SETTINGS, line=line, remedy=remedy)
 
-    def ops(self, config: TreeConfig) -> dict[str, Op]:
+    def ops(self) -> dict[str, Op]:
+        config = read_tree_config(self.seen)
         by_type: dict[str | None, list[Op]] = {}
         for draft in self.drafts.values():
             by_type.setdefault(draft.op.type, []).append(draft.op)
-        ops = {}
+        ops, notices = {}, dict(config.near_misses({op_type for op_type in by_type if op_type}))
         for name, draft in self.drafts.items():
             op, allowed = draft.op, own.units if (own := self.settings.op.get(name)) else None
             targets = {}
@@ -167,7 +166,7 @@ class _Tree:
                         adding += [call for call in part.calls if option_scope(call) in ("ALL", op.type)]
                     targets[unit] = make_target(self.seen, op, unit, part, adding, config, self.settings)
             problem = op.problem or self._clash(op, by_type[op.type]) or self._unknown_dependency(op)
-            ops[name] = replace(op, targets=targets, problem=problem)
+            ops[name] = replace(op, targets=targets, problem=problem, notice=notices.get(op.type or "", ""))
         return ops
 
     def _add_flat(self) -> None:

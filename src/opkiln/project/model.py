@@ -40,6 +40,7 @@ class Op(Struct, frozen=True, omit_defaults=True):
     by_default: bool = True  # False for those built only when named, such as examples/
     targets: dict[str, Target] = {}  # by unit
     problem: str = ""  # as in Target
+    notice: str = ""  # a finished warning, given when its impl module is written
 
 
 class Project(Struct, frozen=True):

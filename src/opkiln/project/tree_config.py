@@ -32,13 +32,13 @@ class TreeConfig(Struct, frozen=True):
     entries: dict[str, list[Entry]]  # by op type, as are the modes
     impl_modes: dict[str, list[str]]
 
-    def near_misses(self, op_types: Collection[str]) -> Iterator[str]:
+    def near_misses(self, op_types: Collection[str]) -> Iterator[tuple[str, str]]:
         """A name that is off by case or spaces does not count, as in the tree's own build. That is seldom meant."""
         by_letters = {op_type.lower(): op_type for op_type in op_types}
         for file, names in ((_OPTIONS, self.entries), (_MODES, self.impl_modes)):
             for name in names:
                 if name not in op_types and (meant := by_letters.get(name.strip().lower())) and meant not in names:
-                    yield f"{file}: {name!r} is no op type, so its settings are ignored. Did you mean {meant!r}?"
+                    yield meant, f"{file}: {name!r} is no op type, so it is ignored. Did you mean {meant!r}?"
 
 
 def read_tree_config(seen: Observer) -> TreeConfig:
