@@ -55,6 +55,7 @@ class Sandbox:
         self._files = files
         self._processes = processes
         self._folder = folder
+        self._walked: dict[str, list[str]] = {}
 
     def run(self, job: Job, jobserver: Jobserver | None) -> Ran:
         with tempfile.TemporaryDirectory(prefix="", dir=self._folder, ignore_cleanup_errors=True) as root:
@@ -109,8 +110,7 @@ class Sandbox:
         depfiles = {data for _, data in _files_below(root, DEPS) if data}
         named = {path for data in depfiles for path in parse_depfile(os.fsdecode(data))}
         if not depfiles:
-            folders = [locate(folder, self._site.places) for folder in action.unreported]
-            named = {f"{folder}/{name}" for folder in folders for name in Observer(self._files).walk(folder)}
+            named = {path for folder in action.unreported for path in self._all_below(folder)}
         inside = {path for path in named if not path.startswith("/") or path.startswith(f"{root}/")}
         outside = {path: self._files.fact(path) for path in sorted(named - inside)}
         for path in (*outside, *self._site.files):
@@ -118,6 +118,12 @@ class Sandbox:
                 raise KilnError("changed while a compile was using it", file=path, remedy="Run the build again.")
         used = tuple(sorted({os.path.normpath(path.removeprefix(f"{root}/")) for path in inside}))
         return used if depfiles else None, {self._site.name_of(path): fact for path, fact in outside.items()}
+
+    def _all_below(self, place: str) -> list[str]:
+        if place not in self._walked:
+            folder = locate(place, self._site.places)
+            self._walked[place] = [f"{folder}/{name}" for name in Observer(self._files).walk(folder)]
+        return self._walked[place]
 
 
 def _changed_after(path: str, time_ns: int) -> bool:
