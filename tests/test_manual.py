@@ -41,13 +41,14 @@ def readers_tree(page, folder, toolkit):
         tree.build("--ops=leaky_relu", "--soc=ascend910b")
         return tree
     for op in ("add", "gelu", "grid_sample"):
-        tree.add_op(op, dtypes=["FLOAT16"], units=["ascend910b", "ascend950"])
+        tree.add_op(op, dtypes=["FLOAT16"], units=["ascend910b", "ascend950"], category="examples")
+    tree.write("ops.toml", '[project]\nops = ["examples/*"]\n')
     if not any(line.startswith("opkiln init") for line in commands(page)):
         tree.run("init")
     if page.stem == "inspecting":
         require("dot")
         tree.build()
-    if page.stem == "ci":
+    if page.stem in ("ci", "README"):
         run(tree, "git init -q && git add . && git -c user.name=t -c user.email=t@example.org commit -qm first")
         run(tree, "git update-ref refs/remotes/origin/main HEAD")
     return tree

@@ -100,7 +100,7 @@ def browser(tmp_path_factory):
 
 
 def compiled(name, started, seconds, slot=0, reason="it has not been built here"):
-    work = Work("tool", seconds, 300_000_000, "no entry has these options and tools", slot, started)
+    work = Work("tool", seconds, 300_000_000, "no entry has this source with these options and tools", slot, started)
     return Event(name, "compiled", reason, 0, started + seconds, name.startswith("compile:"), work)
 
 

@@ -18,7 +18,7 @@ lazy from .remote import DroppedError, Remote
 type Differs = Callable[[dict[str, str]], str]
 type OutsideDiffers = Callable[[str, dict[str, str]], str]
 
-NO_ENTRY = "no entry has these options and tools"
+NO_ENTRY = "no entry has this source with these options and tools"
 _TRIM_TO = 0.9  # leaves room for many builds before the next scan
 _MAX_REFUSALS = 8  # in a row, after which a remote is taken to be no cache of ours
 
