@@ -1,8 +1,8 @@
 """The steps of a build, one file each. They declare; the library computes."""
 
-from opkiln.isolation import prefer_own_packages
+from opkiln import startup
 
-prefer_own_packages()  # under `doit`, this is the first of opkiln to be imported
+startup.prepare()  # under `doit`, this is the first of opkiln to be imported
 
 # Each name is a module here with a function `steps(build)`, and the first word of those steps' names.
 KINDS = {

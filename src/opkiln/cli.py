@@ -2,11 +2,11 @@
 
 import sys
 
-from .isolation import prefer_own_packages
+from . import startup
 
 _COMMANDS = """run clean forget init plan explain affected graph report watch doctor socs cache merge install schema
     cmake tabcompletion"""
-_UNUSED_BY_DOIT = {("doit.action", "pdb")}
+_SELDOM_USED = {"pdb", "traceback", "tokenize", "subprocess", "hashlib", "dbm"}
 PLUGINS = {
     "GLOBAL": {"loader": "opkiln"},
     "LOADER": {"opkiln": "opkiln.tasks.loader:Loader"},
@@ -16,7 +16,7 @@ PLUGINS = {
 
 
 def main(arguments: list[str] | None = None) -> int:
-    prefer_own_packages()
+    startup.prepare()
     arguments = sys.argv[1:] if arguments is None else arguments
     if arguments == ["--version"]:
         from importlib.metadata import version
@@ -34,8 +34,8 @@ def main(arguments: list[str] | None = None) -> int:
 
 
 def _import_doit_quickly() -> None:
-    """Most of doit's start-up goes on a debugger that a build never opens."""
-    sys.set_lazy_imports_filter(lambda importer, name, names: (importer, name) in _UNUSED_BY_DOIT)
+    """Half of doit's start-up goes on modules that a no-op never uses."""
+    sys.set_lazy_imports_filter(lambda importer, name, names: name in _SELDOM_USED)
     sys.set_lazy_imports("all")
     try:
         __import__("doit.doit_cmd")

@@ -5,9 +5,11 @@ A *stamp* is the path's size, times and inode. Content decides; an unchanged sta
 """
 
 import io
+import operator
 import os
 import stat
 import time
+from collections.abc import Iterable, Iterator
 
 from ..errors import KilnError
 from . import digest
@@ -30,17 +32,24 @@ def grain_ns(status: os.stat_result) -> int:
     return _FINE_GRAIN_NS if status.st_ctime_ns % 1_000_000_000 else _COARSE_GRAIN_NS
 
 
+_stamped_fields = operator.attrgetter("st_size", "st_mtime_ns", "st_ctime_ns", "st_ino")
+
+
 def stamp_of(status: os.stat_result) -> int:
-    return hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
+    return hash(_stamped_fields(status))
+
+
+def stamps_of(paths: Iterable[bytes]) -> Iterator[int]:
+    """With no Python code for each path: a no-op build is little more than this. Raises OSError for an absent one."""
+    return map(hash, map(_stamped_fields, map(os.stat, paths)))
 
 
 class Stamps(dict[str, int]):
-    """Each path's stamp, taken when it is first asked for. A no-op build is little more than this."""
+    """Each path's stamp, taken when it is first asked for."""
 
     def __missing__(self, path: str) -> int:
         try:
-            status = os.stat(path)
-            stamp = hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino))  # stamp_of, inlined
+            stamp = hash(_stamped_fields(os.stat(path)))
         except OSError:
             stamp = NO_STAMP
         self[path] = stamp

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from . import digest
 from .database import Database, names_under
-from .files import ABSENT, ASSUMED, SOME_FILE, SOME_FOLDER, UNTRUSTED, Facts, Files, Observer
+from .files import ABSENT, ASSUMED, NO_STAMP, SOME_FILE, SOME_FOLDER, UNTRUSTED, Facts, Files, Observer, stamps_of
 lazy from .reasons import describe, difference
 
 type Inputs = Mapping[str, object]
@@ -25,6 +25,14 @@ class Record(Struct, frozen=True, array_like=True):
     outputs: Facts = {}
     reason: str = ""  # why it last ran
     entry: tuple[str, ...] = ()  # its result's place in the cache
+
+
+class _Seal(Struct, frozen=True, array_like=True):
+    key: str
+    present: bytes  # paths
+    stamps: bytes
+    absent: bytes
+    value: bytes
 
 
 _decode_record = msgspec.msgpack.Decoder(Record).decode
@@ -163,20 +171,25 @@ class Records:
                 for path, stamp in zip(_split(paths), array("q", packed), strict=True):
                     if stamps.setdefault(path, stamp) != stamp or stamp == UNTRUSTED:
                         return
-        on_disk = {path: stamp for path, stamp in stamps.items() if path[0] != ASSUMED}
-        self.database.set_note(_SEAL, msgspec.msgpack.encode((key, _join(on_disk), _pack(on_disk.values()), value)))
+        present = {path: stamp for path, stamp in stamps.items() if stamp != NO_STAMP and path[0] != ASSUMED}
+        absent = (path for path, stamp in stamps.items() if stamp == NO_STAMP and path[0] != ASSUMED)
+        seal = _Seal(key, _join(present), _pack(present.values()), _join(absent), value)
+        self.database.set_note(_SEAL, msgspec.msgpack.encode(seal))
         self._sealed = True
 
     def sealed(self, key: str) -> bytes | None:
         """The value given to `seal`, if nothing at all has been touched since."""
         try:
-            sealed_key, paths, stamps, value = msgspec.msgpack.decode(
-                self.database.note(_SEAL) or b"", type=tuple[str, bytes, bytes, bytes]
-            )
-        except msgspec.DecodeError, UnicodeDecodeError:
+            seal = msgspec.msgpack.decode(self.database.note(_SEAL) or b"", type=_Seal)
+            if seal.key != key:
+                return None
+            stamps = _pack(stamps_of(seal.present.split(b"\0")))
+        except msgspec.DecodeError, UnicodeDecodeError, OSError:
             return None
-        holds = sealed_key == key and stamps == _pack(map(self.files.stamps.__getitem__, _split(paths)))
-        return value if holds else None
+        if stamps == seal.stamps and not any(os.access(path, os.F_OK) for path in seal.absent.split(b"\0")):
+            return seal.value
+        self.files.stamps |= dict(zip(_split(seal.present), array("q", stamps), strict=True)) | self.files.stamps
+        return None
 
     def _stamps(self, facts: Facts) -> bytes:
         return _pack(starmap(self.files.stamp_for, facts.items()))
