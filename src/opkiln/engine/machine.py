@@ -6,7 +6,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from typing import Protocol
 
 import msgspec
@@ -56,10 +56,12 @@ class Machine:
         return ran
 
     def _run(self, name: str, job: Callable[[], Job], priority: float, memory: int, *, alone: bool) -> Ran:
-        with self._slots.hold(priority, memory, alone=alone) as slot:
+        # The scratch root is removed only once the slot has been passed on.
+        with ExitStack() as afterwards, self._slots.hold(priority, memory, alone=alone) as slot:
             self.running[slot] = name
             try:
-                ran = self._sandbox.run(job(), None if alone else self._slots.jobserver)
+                root = afterwards.enter_context(self._sandbox.new_root())
+                ran = self._sandbox.run(root, job(), None if alone else self._slots.jobserver)
             finally:
                 del self.running[slot]
             if ran.failure and not ran.failure.startswith("exited"):

@@ -57,33 +57,24 @@ class Sandbox:
         self._folder = folder
         self._walked: dict[str, list[str]] = {}
 
-    def run(self, job: Job, jobserver: Jobserver | None) -> Ran:
-        with tempfile.TemporaryDirectory(prefix="", dir=self._folder, ignore_cleanup_errors=True) as root:
-            try:
-                _lay_out(root, job)
-            except OSError as error:
-                remedy = "Free some space there, or set TMPDIR."
-                raise KilnError(f"cannot hold a compile: {error.strerror}", file=self._folder, remedy=remedy) from None
-            started_ns = time.time_ns()
-            child, log = self._run_commands(root, job, jobserver)
-            seconds = (time.time_ns() - started_ns) / 1e9
-            killed = not child.timed_out and (
-                child.status in (-signal.SIGKILL, 128 + signal.SIGKILL) or bool(_KILLED.search(log))
-            )
-            failure = (
-                f"ran past the limit of {job.timeout:g} s"
-                if child.timed_out
-                else "was killed, most likely for lack of memory"
-                if killed
-                else f"ended on signal {-child.status}"
-                if child.status < 0
-                else f"exited with status {child.status}" * bool(child.status)
-            )
-            if child.status > 0 and not killed and job.action.says_nothing_to_do(log):
-                failure = ""
-            files = {} if failure else dict(_collect(root))
-            used, outside = (None, {}) if failure else self._what_was_read(root, job.action, started_ns)
-            return Ran(failure, killed, log, files, used, outside, started_ns / 1e9, seconds, child.memory)
+    def new_root(self) -> tempfile.TemporaryDirectory[str]:
+        return tempfile.TemporaryDirectory(prefix="", dir=self._folder, ignore_cleanup_errors=True)
+
+    def run(self, root: str, job: Job, jobserver: Jobserver | None) -> Ran:
+        try:
+            _lay_out(root, job)
+        except OSError as error:
+            remedy = "Free some space there, or set TMPDIR."
+            raise KilnError(f"cannot hold a compile: {error.strerror}", file=self._folder, remedy=remedy) from None
+        started_ns = time.time_ns()
+        child, log = self._run_commands(root, job, jobserver)
+        seconds = (time.time_ns() - started_ns) / 1e9
+        by_sigkill = child.status in (-signal.SIGKILL, 128 + signal.SIGKILL) or bool(_KILLED.search(log))
+        killed = by_sigkill and not child.timed_out
+        failure = "was killed, most likely for lack of memory" if killed else _failure(child, job, log)
+        files = {} if failure else dict(_collect(root))
+        used, outside = (None, {}) if failure else self._what_was_read(root, job.action, started_ns)
+        return Ran(failure, killed, log, files, used, outside, started_ns / 1e9, seconds, child.memory)
 
     def _run_commands(self, root: str, job: Job, jobserver: Jobserver | None) -> tuple[Child, str]:
         places = self._site.places | {"scratch": root}
@@ -124,6 +115,14 @@ class Sandbox:
             folder = locate(place, self._site.places)
             self._walked[place] = [f"{folder}/{name}" for name in Observer(self._files).walk(folder)]
         return self._walked[place]
+
+
+def _failure(child: Child, job: Job, log: str) -> str:
+    if child.timed_out:
+        return f"ran past the limit of {job.timeout:g} s"
+    if child.status < 0:
+        return f"ended on signal {-child.status}"
+    return f"exited with status {child.status}" if child.status and not job.action.says_nothing_to_do(log) else ""
 
 
 def _changed_after(path: str, time_ns: int) -> bool:
