@@ -13,11 +13,12 @@ from doit.cmd_base import DodoTaskLoader
 from doit.task import Task
 
 from opkiln.errors import KilnError, nearest
-from opkiln.project import request, settings
+from opkiln.project import ops_toml, request
 from opkiln.ui.messages import Warnings, usage_errors
 lazy from opkiln.engine.doit_tasks import task_for
-lazy from opkiln.pipeline import affected, running
+lazy from opkiln.pipeline import running
 lazy from opkiln.pipeline.build import Build
+lazy from opkiln.pipeline.impact import affected
 
 from . import KINDS
 
@@ -51,7 +52,7 @@ class Loader(DodoTaskLoader):  # type: ignore[misc]
                     )
             asked = request.parse(opt_values)
             dodo = Path(opt_values["dodoFile"])
-            root = Path(settings.find_root(opt_values["cwdPath"] or str(dodo.parent)))
+            root = Path(ops_toml.find_root(opt_values["cwdPath"] or str(dodo.parent)))
             dodo = dodo.absolute() if dodo != Path("dodo.py") else root / dodo
             since, listed = opt_values.get("since"), opt_values.get("changed")
             listed = listed and (listed if listed == "-" else os.path.abspath(listed))
@@ -66,7 +67,7 @@ class Loader(DodoTaskLoader):  # type: ignore[misc]
                 self._open(msgspec.structs.replace(asked, only=only))
 
     def _open(self, asked: request.Request) -> None:
-        self.build = Build(settings.load(), asked, self.warn)
+        self.build = Build(ops_toml.load(), asked, self.warn)
         self.build.jobs_asked = self.jobs
 
     def load_doit_config(self) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from opkiln.engine.steps import Step
 from opkiln.pipeline.build import Build
-lazy from opkiln.pipeline import packaging
+lazy from opkiln.pipeline.packages import packaging
 
 
 def steps(build: Build) -> list[Step]:

@@ -4,7 +4,8 @@ from functools import cache
 
 from opkiln.engine.steps import Step
 from opkiln.pipeline.build import Build
-lazy from opkiln.pipeline import kernels, parts, splitting
+lazy from opkiln.pipeline import kernels
+lazy from opkiln.pipeline.spread import parts, splitting
 
 
 def bundle(build: Build, name: str, needs: list[str]) -> Step:

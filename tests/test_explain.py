@@ -6,7 +6,7 @@ import shutil
 from support.toolkit import make_toolkit
 from support.trees import definition
 
-from opkiln.pipeline.portable import FORMAT, Saved, SavedShard, compare
+from opkiln.pipeline.inspection.portable import FORMAT, Saved, SavedShard, compare
 
 SHARED = "ops/common/op_kernel/shared.h"
 

@@ -10,7 +10,7 @@ import pytest
 from support.toolkit import make_toolkit
 from support.trees import UNIT
 
-from opkiln.pipeline import installed, swapping
+from opkiln.pipeline.packages import installed, swapping
 
 TBE = "op_impl/ai_core/tbe"
 LIBRARY = f"{TBE}/op_tiling/liboptiling.so"
@@ -183,7 +183,7 @@ def test_a_kill_leaves_all_old_or_all_new_and_the_next_swap_tidies(tmp_path, die
     swapping.swap(str(folder), dict.fromkeys(("a/one", "b/two"), lambda: b"old"))
     program = f"""
 import os
-from opkiln.pipeline import swapping
+from opkiln.pipeline.packages import swapping
 swapping.{dies_in} = lambda beside, *rest: os.path.exists(beside) and os.kill(os.getpid(), 9)
 swapping.swap({str(folder)!r}, dict.fromkeys(("a/one", "b/two"), lambda: b"new"))
 """

@@ -13,8 +13,8 @@ from opkiln.errors import KilnError
 from opkiln.project.discovery import discover
 from opkiln.project.model import Mode
 from opkiln.project.op_types import snake_case, types_in
+from opkiln.project.ops_toml import load
 from opkiln.project.recognise import starter_settings
-from opkiln.project.settings import load
 
 OLD, NEW = UNITS = "ascend910b", "ascend950"
 SHARED = "scripts/kernel/binary_config"

@@ -4,7 +4,8 @@ import msgspec
 import pytest
 
 from opkiln.errors import KilnError
-from opkiln.project.settings import Settings, load, parse_size
+from opkiln.project.ops_toml import load
+from opkiln.project.settings import Settings, parse_size
 
 HEAD = '[project]\nops = [\n  "ops/*",\n]\n'
 

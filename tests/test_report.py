@@ -14,7 +14,7 @@ from support.tools import require
 
 from opkiln.engine.journal import Event, Journal
 from opkiln.engine.steps import Work
-from opkiln.pipeline.costs import HeaderCost, ShardCost
+from opkiln.pipeline.inspection.costs import HeaderCost, ShardCost
 from opkiln.ui import report, timeline
 
 HOSTILE = "</script><script>window.hacked=1</script><img src=x onerror='window.hacked=1'>\"&amp;\x1b[2J<!--$data"

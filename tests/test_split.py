@@ -10,8 +10,8 @@ from support.toolkit import make_toolkit
 from support.trees import Tree
 
 from opkiln.cache import entries
-from opkiln.pipeline import splitting
-from opkiln.pipeline.parts import Carried, Part
+from opkiln.pipeline.spread import splitting
+from opkiln.pipeline.spread.parts import Carried, Part
 
 
 def deliver(tree, folder):

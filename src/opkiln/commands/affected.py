@@ -8,7 +8,7 @@ import msgspec
 from ..errors import KilnError
 from ..project.request import Subset, option
 from .base import KilnCommand, Options
-lazy from ..pipeline import affected
+lazy from ..pipeline.impact import affected
 
 
 class Affected(KilnCommand):

@@ -7,11 +7,12 @@ from contextlib import chdir, suppress
 import msgspec
 
 from ..errors import KilnError, nearest
-from ..project import settings
+from ..project import ops_toml, settings
 from ..project.request import option
 from .base import KilnCommand, Options
 lazy from ..cache import maintenance
-lazy from ..pipeline import cache_key, running
+lazy from ..pipeline import running
+lazy from ..pipeline.impact import cache_key
 lazy from ..toolchains.cann import launcher, run_store
 
 _OWN_OPTIONS = {"stats": ("json",), "gc": ("max_size", "keep_builds"), "verify": (), "key": ("prefix",)}
@@ -86,8 +87,8 @@ def _verify(options: Options) -> None:
 
 def _settings(options: Options, max_size: str = "") -> settings.Settings:
     """The tree's, or outside a tree the environment's. No build folder is opened, so a running build is no obstacle."""
-    with chdir(settings.find_root(options["cwdPath"] or os.path.dirname(options["dodoFile"]))):
-        cache = settings.load().cache if os.path.isfile("ops.toml") else settings.default_cache()
+    with chdir(ops_toml.find_root(options["cwdPath"] or os.path.dirname(options["dodoFile"]))):
+        cache = ops_toml.load().cache if os.path.isfile("ops.toml") else ops_toml.default_cache()
         cache = msgspec.structs.replace(cache, dir=os.path.abspath(cache.dir), max_size=max_size or cache.max_size)
     return settings.Settings(cache=cache)
 

@@ -5,9 +5,9 @@ from collections import Counter
 
 import msgspec
 
-from ..project import request, settings
+from ..project import ops_toml, request
 from .base import KilnCommand, Options
-lazy from ..pipeline import checkup
+lazy from ..pipeline.inspection import checkup
 
 
 class Doctor(KilnCommand):
@@ -16,7 +16,7 @@ class Doctor(KilnCommand):
 
     def execute(self, options: Options, arguments: list[str]) -> int:
         asked = request.parse(options)
-        os.chdir(settings.find_root(options["cwdPath"] or os.path.dirname(options["dodoFile"]) or "."))
+        os.chdir(ops_toml.find_root(options["cwdPath"] or os.path.dirname(options["dodoFile"]) or "."))
         if options["json"]:
             print(msgspec.json.format(msgspec.json.encode(list(checkup.findings(asked)))).decode())
             return 0

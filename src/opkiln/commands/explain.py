@@ -7,8 +7,8 @@ import msgspec
 from ..errors import KilnError
 from ..project.request import option
 from .base import KilnCommand, Options
-lazy from ..pipeline import explaining, portable
 lazy from ..pipeline.build import Build
+lazy from ..pipeline.inspection import explaining, portable
 lazy from ..ui import explanations, output
 lazy from ..ui.text import counted
 

@@ -7,7 +7,7 @@ from ..errors import KilnError
 from ..project.request import option
 from .base import KilnCommand, Options
 from .run import Run
-lazy from ..pipeline import contents, installing
+lazy from ..pipeline.packages import contents, installing
 
 _FOR_THE_BUILD = ("num_process", "jobs", "continue", "summary", "cluster")
 _MOST_ROUNDS = (

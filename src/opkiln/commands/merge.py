@@ -6,7 +6,8 @@ import sys
 from ..errors import KilnError
 from ..project.request import option
 from .base import KilnCommand, Options
-lazy from ..pipeline import merging, running
+lazy from ..pipeline import running
+lazy from ..pipeline.spread import merging
 lazy from ..ui import summary
 lazy from ..ui.lines import LineReporter
 

@@ -10,9 +10,10 @@ import msgspec
 from ..project.request import option
 from .base import KilnCommand, Options
 lazy from ..engine.actions import locate
-lazy from ..pipeline import handouts, kernels, planning
+lazy from ..pipeline import handouts, kernels
 lazy from ..pipeline.build import Build
 lazy from ..pipeline.compiled import flags_for
+lazy from ..pipeline.inspection import planning
 
 type Row = dict[str, Any]
 

@@ -6,7 +6,7 @@ from ..engine import journal
 from ..errors import KilnError
 from ..project.request import OPTIONS
 from .base import KilnCommand, Options
-lazy from ..pipeline import costs
+lazy from ..pipeline.inspection import costs
 lazy from ..ui import output, report, timeline
 
 

@@ -17,7 +17,7 @@ from ..ui import summary
 from ..ui.lines import LineReporter
 from .arguments import options_first
 from .base import Forgiving, Options
-lazy from ..pipeline import portable, results
+lazy from ..pipeline.inspection import results
 lazy from ..ui import junit, output
 lazy from ..ui.progress import ProgressReporter
 
@@ -73,8 +73,6 @@ class Run(Forgiving, cmd_run.Run):  # type: ignore[misc]
             out = options["outfile"]
             out = stack.enter_context(open(out, "w", encoding="utf-8")) if isinstance(out, str) else sys.stdout
             reporter = self._reporter(out, stack)
-            if run.build.scheduler.pending:
-                portable.note_places(run.build)
             try:
                 status = running.execute(
                     run.build,

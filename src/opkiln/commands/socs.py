@@ -6,7 +6,7 @@ import msgspec
 
 from ..engine.files import Files, Observer
 from ..errors import KilnError
-from ..project import chips, settings
+from ..project import chips, ops_toml
 from ..project.chips import Chip
 from ..project.request import option
 from .base import KilnCommand, Options
@@ -43,8 +43,8 @@ class Socs(KilnCommand):
 
 def _toolkit(seen: Observer) -> str:
     """That of the tree, if this is one."""
-    file = os.path.join(root := settings.find_root("."), "ops.toml")
-    configured = settings.load(file).build.toolkit if os.path.isfile(file) else None
+    file = os.path.join(root := ops_toml.find_root("."), "ops.toml")
+    configured = ops_toml.load(file).build.toolkit if os.path.isfile(file) else None
     return toolkit.find_home(configured and os.path.join(root, os.path.expanduser(configured)), dict(os.environ), seen)
 
 

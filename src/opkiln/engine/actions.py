@@ -1,6 +1,8 @@
 """An action is a value: commands, the files that they are given, and the tools that they need, with no location."""
 
 import re
+from collections.abc import Callable
+lazy import shlex
 
 from msgspec import Struct
 
@@ -28,6 +30,13 @@ _PLACE = re.compile(r"\0([^\0]*)\0")
 
 def locate(text: str, places: dict[str, str]) -> str:
     return _PLACE.sub(lambda match: places.get(match[1], f"<{match[1]}>"), text) if "\0" in text else text
+
+
+def shell_word(text: str, variable_of: Callable[[str], str]) -> str:
+    """Quoted for a script in which each place is a variable."""
+    parts = text.split("\0")  # places are the odd ones
+    words = (f'"${variable_of(part)}"' if odd % 2 else part and shlex.quote(part) for odd, part in enumerate(parts))
+    return "".join(words) or "''"
 
 
 class Action(Struct, frozen=True):

@@ -16,7 +16,7 @@ from ..engine.database import Database
 from ..engine.files import Files, Observer
 from ..engine.journal import Journal
 from ..engine.outputs import Outputs
-from ..engine.records import Records
+from ..engine.records import Inputs, Records
 from ..engine.scheduler import Scheduler
 from ..formats.ini import Section
 from ..project.chips import UNITS
@@ -28,15 +28,17 @@ from .paths import STAGED, Paths
 from .selection import Selection
 lazy from ..cache.cache import Cache
 lazy from ..engine import limits
-lazy from ..engine.actions import Site
+lazy from ..engine.actions import Action, Site, ingredients
 lazy from ..engine.executor import Executor
 lazy from ..engine.machine import Machine, Workplace
 lazy from ..engine.tree import Tree
 lazy from ..project.discovery import discover
 lazy from ..project.shards import Kernel, kernel_of
-lazy from . import cluster, parts
+lazy from .spread import cluster, parts
 
 type Description = dict[str, dict[str, Section]]  # unit -> op type -> its section
+
+TOOL_PLACES = "the place of the tools"
 
 
 class Build:
@@ -128,9 +130,14 @@ class Build:
     def tree(self) -> Tree:
         return Tree(self.files, self.paths.build, STAGED, self.mounts)
 
+    @property
+    def toolchain_name(self) -> str:
+        """Known without looking for any tool."""
+        return self.request.toolchain or self.settings.build.toolchain
+
     @cached_property
     def toolchain(self) -> toolchains.Toolchain:
-        name = self.request.toolchain or self.settings.build.toolchain
+        name = self.toolchain_name
         folders, fresh = self.project.host_include_dirs, self.request.is_fresh
         return toolchains.named(name, self.settings, folders, self.records, self.environment, fresh=fresh)
 
@@ -177,6 +184,10 @@ class Build:
     def executor(self) -> Executor:
         reuse = not self.request.always
         return Executor(self.tree, self.site, self.records, self.cache, lambda: self.machine, reuse=reuse)
+
+    def inputs_of(self, action: Action) -> Inputs:
+        """For the record of a step that runs it, which unlike a cache key holds places."""
+        return ingredients(action, self.site) | {TOOL_PLACES: self.site.places}
 
     def definition_digest(self, op: Op) -> str:
         return "#" + self.records.result(f"op_info:{op.name}")

@@ -5,7 +5,7 @@ from msgspec import Struct
 from ..project.model import Op
 from ..project.request import Subset, Variant
 from .build import Build
-lazy from . import splitting
+lazy from .spread import splitting
 
 
 class CompiledShard(Struct, frozen=True, array_like=True):

@@ -7,11 +7,10 @@ from functools import cache, partial
 from msgspec.structs import replace
 
 from ..cache.entries import Result
-from ..engine import actions, includes
+from ..engine import includes
 from ..engine.actions import DUMP, OUT, Action
 from ..engine.executor import Order
 from ..engine.files import Facts, Observer
-from ..engine.records import Inputs
 from ..engine.steps import Made, Step
 from ..errors import KilnError
 from ..formats import kernel_json
@@ -88,14 +87,10 @@ def _guess(build: Build, shard: Shard) -> float:
 def _step(build: Build, shard: Shard, variant: Variant, *, selected: bool) -> Step:
     seen = Observer(build.files)
     action = cache(partial(action_of, build, shard, variant, seen))
-
-    def inputs() -> Inputs:
-        return actions.ingredients(action(), build.site) | {"the place of the tools": build.site.places}
-
     return Step(
         step_name(shard),
         run=lambda: _compile(build, shard, variant, action(), seen),
-        inputs=inputs,
+        inputs=lambda: build.inputs_of(action()),
         selected=selected,
         guess=partial(_guess, build, shard),
         counted=selected,

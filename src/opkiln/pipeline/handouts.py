@@ -3,7 +3,7 @@
 import os
 import shlex
 
-from ..engine.actions import DEPS, DUMP, OUT, WORK, locate
+from ..engine.actions import DEPS, DUMP, OUT, WORK, locate, shell_word
 from ..engine.files import Observer
 from ..engine.sandbox import scratch_parent
 from ..engine.steps import Made
@@ -65,17 +65,11 @@ def _script(build: Build, shard: Shard, variant: Variant) -> str:
         'for entry in "$root"/*; do [ -e "${entry##*/}" ] || ln -s "$entry" .; done',
         f'cp -R "$build/tbe/ascendc" "$build/tbe/dynamic" {BUILD}/tbe',
         f"cp {in_build(paths.parameters(shard))} {PARAMETERS}",
-        *(f"export {name}={_shell_word(value)}" for name, value in call.env.items()),
-        *(" ".join(map(_shell_word, command)) for command in call.commands),
+        *(f"export {name}={shell_word(value, _variable)}" for name, value in call.env.items()),
+        *(" ".join(shell_word(word, _variable) for word in command) for command in call.commands),
         f'echo "The outputs are in $scratch/{OUT}"',
     ]
     return "\n".join(lines) + "\n"
-
-
-def _shell_word(text: str) -> str:
-    parts = text.split("\0")  # places are the odd ones
-    words = (f'"${_variable(part)}"' if odd % 2 else part and shlex.quote(part) for odd, part in enumerate(parts))
-    return "".join(words) or "''"
 
 
 def _variable(place: str) -> str:

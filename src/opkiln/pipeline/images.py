@@ -56,7 +56,7 @@ class Images:
         return Step(
             name,
             run,
-            inputs=lambda: {**kernels.inputs_of(build, planned()[0]), "the entry": planned()[2]},
+            inputs=lambda: {**build.inputs_of(planned()[0]), "the entry": planned()[2]},
             selected=kernels.is_wanted(build, kernel),
             guess=lambda: kernels.GUESSED_SECONDS,
             counted=True,

@@ -8,7 +8,7 @@ from functools import cache, partial
 from msgspec.structs import replace
 
 from ..cache.entries import Result
-from ..engine import actions, includes
+from ..engine import includes
 from ..engine.actions import OUT, Action
 from ..engine.executor import Check, Order
 from ..engine.files import Observer
@@ -24,7 +24,7 @@ from .build import Build
 lazy from ..formats import templates
 lazy from ..toolchains import direct
 lazy from ..toolchains.cann import platforms
-lazy from . import splitting
+lazy from .spread import splitting
 
 type Debug = tuple[str, ...]
 
@@ -94,13 +94,9 @@ def kernel_step(build: Build, kernel: Direct) -> Step:
         return done.made({path: done.result.files[f"{OUT}/{kernel.name}.o"]}, debug, warnings, seen.facts)
 
     def inputs() -> Inputs:
-        return inputs_of(build, ordered.action) if (ordered := order()) else {"the prebuilt object": kernel.prebuilt}
+        return build.inputs_of(ordered.action) if (ordered := order()) else {"the prebuilt object": kernel.prebuilt}
 
     return Step(name, run, inputs, selected=is_wanted(build, kernel), guess=lambda: GUESSED_SECONDS, counted=True)
-
-
-def inputs_of(build: Build, action: Action) -> Inputs:
-    return actions.ingredients(action, build.site) | {"the place of the tools": build.site.places}
 
 
 def debug_words(build: Build, step: str, kernel: Direct) -> Debug:

@@ -22,8 +22,9 @@ lazy from ..cache.cache import Cache
 lazy from ..cache.entries import Entry
 lazy from ..engine.doit_runner import SPARE_THREADS, PriorityRunner
 lazy from ..engine.doit_tasks import tasks_to_run
-lazy from . import handouts, kernels, packaging, selection, tidying
+lazy from . import handouts, kernels, selection, tidying
 lazy from .compiled import selected_count
+lazy from .packages import packaging
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _LATE_WORKERS = 256  # slots that may join a cluster during a build
@@ -93,8 +94,7 @@ class Run:
         if build.request.ahead and not succeeded:
             tidying.drop_stale_groups(build)
         if any(event.work or event.outcome == "failed" for event in build.journal.events.values()):
-            with contextlib.suppress(OSError):  # only reports read it
-                write_file(build.paths.journal, msgspec.json.encode(build.journal))
+            self._save_journal()
             self._report_edits()
         if self._pushes and build.cache:
             build.cache.push(entries_in_use(build))
@@ -107,6 +107,16 @@ class Run:
     def _pushes(self) -> bool:
         cache = self.build.settings.cache
         return bool(cache.remote and cache.push and self.build.request.use_cache)
+
+    def _save_journal(self) -> None:
+        """With this machine's places, so that `explain --against` can read the records on another."""
+        build, stage = self.build, self.build.project.stage
+        build.journal.places = build.site.places | {"build": build.paths.build}
+        build.journal.mounts = {
+            place: folder for place, folder in build.mounts.items() if place in stage or folder.startswith(("/", ".."))
+        }
+        with contextlib.suppress(OSError):  # only reports read it
+            write_file(build.paths.journal, msgspec.json.encode(build.journal))
 
     def _count(self) -> None:
         scheduler, journal = self.build.scheduler, self.build.journal
@@ -176,17 +186,22 @@ def execute(
     return int(runner.run_all(control.task_dispatcher()))
 
 
+def execute_alone(build: Build, tasks: list[Task], name: str, reporter: Any) -> int:
+    """For commands other than `run`, which have none of the user's tasks and none of doit's options."""
+    control = TaskControl(tasks)
+    control.process([name])
+    dependency = Dependency(Backend, build.paths.state)
+    return execute(build, control, reporter, keep_going=False, stream=Stream(0), dependency=dependency)
+
+
 def describe_ops(build: Build) -> None:
     """Bring the selected ops' descriptions up to date, quietly: without them, nobody knows the shards."""
     scheduler = build.scheduler
     selection.refuse_problems(build.selection)
     if "op_info" not in scheduler.steps or not scheduler.why("op_info"):
         return
-    control = TaskControl(tasks_to_run(scheduler, {"op_info": ()}))
-    control.process(["op_info"])
-    dependency = Dependency(Backend, build.paths.state)
     with stopping_on_signals():
-        execute(build, control, ZeroReporter(None, {}), keep_going=False, stream=Stream(0), dependency=dependency)
+        execute_alone(build, tasks_to_run(scheduler, {"op_info": ()}), "op_info", ZeroReporter(None, {}))
     for event in build.journal.events.values():
         if event.outcome == "failed":
             raise KilnError(f"{event.error}\n{event.diagnostic}".strip())

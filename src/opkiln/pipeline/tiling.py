@@ -38,7 +38,7 @@ def when_needed(build: Build) -> Callable[[], tiling_library.Libraries]:
 
 
 def _is_possible(build: Build) -> bool:
-    return (build.request.toolchain or build.settings.build.toolchain) == "cann"
+    return build.toolchain_name == "cann"
 
 
 def _may_load(build: Build, op: Op, unit: str) -> bool:

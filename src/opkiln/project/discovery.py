@@ -13,7 +13,8 @@ from .globs import expand, from_root, is_within, matching
 from .model import Op, Project
 from .op_folders import Draft, read_folder
 from .opbase import find_opbase
-from .settings import OpSettings, Settings, line_of
+from .ops_toml import line_of
+from .settings import OpSettings, Settings
 from .targets import make_target, option_scope
 from .tree_config import read_tree_config
 

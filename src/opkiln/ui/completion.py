@@ -9,7 +9,7 @@ from typing import Any
 
 from ..engine.files import Files, Observer
 from ..errors import KilnError
-from ..project import globs, settings
+from ..project import globs, ops_toml, settings
 from ..project.chips import UNITS
 
 _PLAIN = re.compile(r"[\w.,:=@+-]+")  # anything else would mean something to the shell
@@ -82,7 +82,7 @@ def _own_tasks() -> list[str]:
 def _ops(*, direct: bool | None = None) -> list[str]:
     """By the look of their folders, since only discovery can be sure, and it takes seconds."""
     with contextlib.suppress(KilnError), contextlib.chdir(_root()):
-        configured, seen = settings.load(), Observer(Files())
+        configured, seen = ops_toml.load(), Observer(Files())
         patterns = (*configured.project.ops, *configured.project.named)
         folders = globs.expand(seen, patterns, avoid=configured.build.dir)
         ops = [os.path.basename(path) for path in folders if path != "." and seen.is_folder(f"{path}/op_host")]

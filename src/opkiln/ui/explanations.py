@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from ..pipeline.explaining import Explained
-from ..pipeline.portable import Compared
+from ..pipeline.inspection.explaining import Explained
+from ..pipeline.inspection.portable import Compared
 from .text import counted
 
 _MAX_LINES = 12

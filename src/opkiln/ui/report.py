@@ -9,7 +9,7 @@ from string import Template
 import msgspec
 
 from ..engine.journal import Journal
-from ..pipeline.costs import HeaderCost, ShardCost
+from ..pipeline.inspection.costs import HeaderCost, ShardCost
 from . import summary, timeline
 from .lines import failure_text
 from .text import printable

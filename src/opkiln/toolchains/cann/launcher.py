@@ -1,14 +1,13 @@
 """Our launcher around bisheng, as the build sets it up. It adds depfiles, and hands compiles to wrapper.py."""
 
 import os
-import shlex
 import sys
 from collections.abc import Iterable
 
 import msgspec
 
 from ...engine import digest
-from ...engine.actions import DEPS, SCRATCH, Action, Site
+from ...engine.actions import DEPS, SCRATCH, Action, Site, shell_word
 from ...engine.records import Records
 from ...engine.tree import BUILD
 from ...project.settings import Settings, parse_size
@@ -26,17 +25,12 @@ _START = "import sys; sys.path.append(sys.argv[1]); from cann.wrapper import mai
 
 def script(flags: Iterable[str]) -> bytes:
     return f"""#!/bin/sh
-set -- "$@" {" ".join(map(_word, flags))}
+set -- "$@" {" ".join(shell_word(flag, _VARIABLES.__getitem__) for flag in flags)}
 depfile=$(mktemp "$OPKILN_SCRATCH/{DEPS}/XXXXXXXX") || exit
 case " $* " in *" -E "*) OPKILN_SHARE= OPKILN_PRECOMPILE= ;; esac
 [ "$OPKILN_SHARE$OPKILN_PRECOMPILE" ] || exec "$@" -MD -MF "$depfile"
 exec "$OPKILN_PYTHON" -I -S -c '{_START}' "$OPKILN_WRAPPER" {STAGED} "$depfile" "$@"
 """.encode()
-
-
-def _word(flag: str) -> str:
-    parts = flag.split("\0")  # places are the odd ones
-    return "".join(f'"${_VARIABLES[part]}"' if odd % 2 else shlex.quote(part) for odd, part in enumerate(parts))
 
 
 def keyed_env(settings: Settings) -> dict[str, str]:

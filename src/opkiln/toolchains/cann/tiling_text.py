@@ -2,7 +2,7 @@
 
 import re
 
-from ..opdef.sources import _COMMENT_OR_LITERAL
+from ..opdef.sources import COMMENT_OR_LITERAL
 
 _REGISTER = "REGISTER_TILING_DATA_CLASS"
 _REGISTERED = re.compile(rf"\b{_REGISTER}\s*\(\s*(\w+)")
@@ -17,7 +17,7 @@ _DIRECTIVE_OR_OWN_STRUCT = re.compile(
 
 def _code(data: bytes) -> str:
     text = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").replace("\r", "\n")
-    return re.sub(_COMMENT_OR_LITERAL, " ", re.sub(r"\\[ \t]*\n", "", text))
+    return re.sub(COMMENT_OR_LITERAL, " ", re.sub(r"\\[ \t]*\n", "", text))
 
 
 def registered(files: list[bytes]) -> set[str]:

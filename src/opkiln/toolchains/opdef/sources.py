@@ -21,7 +21,7 @@ _OPS_NAMES = """Option IGNORE OPTIONAL REQUIRED DYNAMIC VIRTUAL DependScope Foll
     HcclServerType ScalarType ScalarVar OpParamDef OpAttrDef OpAICoreConfig OpAICoreDef OpMC2Def OpAICPUDef OpHostCPUDef
     OpDef"""
 
-_COMMENT_OR_LITERAL = r"""(?xs) //[^\n]* | /\*.*?\*/ | \b(?:u8|[uUL])?R"([^\s(]{0,16})\(.*?\)\1"
+COMMENT_OR_LITERAL = r"""(?xs) //[^\n]* | /\*.*?\*/ | \b(?:u8|[uUL])?R"([^\s(]{0,16})\(.*?\)\1"
     | "(?:\\.|[^"\\\n])*" | \b\d[\w.']* | '(?:\\.|[^'\\\n])*' """
 _INCLUDE = r'(?m)^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]'
 _LEAK = r"""(?x) \# | %: | <% | %>
@@ -35,7 +35,7 @@ def batchable(text: str) -> bool:
     """Whether a definition means the same in a namespace of its own, and can neither affect a neighbour nor see one."""
     text = re.sub(r"\\[ \t]*\n", "", text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
     text = re.sub(_INCLUDE, lambda found: "@" if found[1] == "register/op_def_registry.h" else _kept(found), text)
-    code = re.sub(_COMMENT_OR_LITERAL, " ", text)
+    code = re.sub(COMMENT_OR_LITERAL, " ", text)
     depth = 0
     for brace in re.findall(r"[{}]", code):
         depth += 1 if brace == "{" else -1

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from ..engine.files import ABSENT, SOME_FILE, SOME_FOLDER
-from .build import Build
+from ...engine.files import ABSENT, SOME_FILE, SOME_FOLDER
+from ..build import Build
 from .portable import shard_names
 
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".inc", ".inl", ".ipp", ".tpp")

@@ -10,17 +10,16 @@ from functools import cache
 import msgspec
 from msgspec import Struct
 
-from ..engine import digest, journal, reasons
-from ..engine.actions import Site
-from ..engine.database import Database
-from ..engine.files import ABSENT, ASSUMED, SOME_FILE, SOME_FOLDER, Facts, Files
-from ..engine.records import Records, change_of
-from ..errors import KilnError
-from .build import Build
-from .paths import Paths
+from ...engine import digest, journal, reasons
+from ...engine.actions import Site
+from ...engine.database import Database
+from ...engine.files import ABSENT, ASSUMED, SOME_FILE, SOME_FOLDER, Facts, Files
+from ...engine.records import Records, change_of
+from ...errors import KilnError
+from ..build import TOOL_PLACES
+from ..paths import Paths
 
 FORMAT = "opkiln records 1"
-_NOT_IN_CACHE_KEYS = ("the place of the tools",)
 _ONLY_LOOKED_FOR = (ABSENT, SOME_FILE, SOME_FOLDER)
 
 
@@ -40,15 +39,6 @@ class Compared(Struct, frozen=True):
     name: str
     state: str  # same, different, only_here or only_there
     differences: tuple[str, ...] = ()
-
-
-def note_places(build: Build) -> None:
-    """Keep in the journal what `read` needs, since the machine that reads it may have other places."""
-    stage = build.project.stage
-    build.journal.places = build.site.places | {"build": build.paths.build}
-    build.journal.mounts = {
-        place: folder for place, folder in build.mounts.items() if place in stage or folder.startswith(("/", ".."))
-    }
 
 
 def shard_names(records: Records) -> list[str]:
@@ -79,7 +69,7 @@ def read(records: Records, paths: Paths, wanted: Callable[[str], bool]) -> Saved
 
     for name in filter(wanted, shard_names(records)):
         if record := records.get(name):
-            inputs = {key: value for key, value in record.inputs.items() if key not in _NOT_IN_CACHE_KEYS}
+            inputs = {key: value for key, value in record.inputs.items() if key != TOOL_PLACES}
             sources = keep({source_name(path): fact for path, fact in record.facts.items() if source_name(path)})
             outputs = digest.of_value(sorted(record.outputs.values()))
             saved.shards[name] = SavedShard(inputs, (sources, *map(outside, records.needs(name))), outputs)

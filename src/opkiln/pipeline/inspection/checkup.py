@@ -16,22 +16,22 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from .. import toolchains
-from ..cache.address import parse_address
-from ..cache.remote import DroppedError, Remote
-from ..cache.transports import MARKER_NAME
-from ..cli import PLUGINS
-from ..engine import limits
-from ..engine.files import Observer
-from ..errors import KilnError
-from ..project import settings
-from ..project.request import Request
-from ..project.settings import Settings
-from ..toolchains import cxx, direct, programs
-from ..toolchains.cann import platforms
-from ..toolchains.host import elf
-from . import kernels
-from .build import Build, default_jobs, memory_budget
+from ... import toolchains
+from ...cache.address import parse_address
+from ...cache.remote import DroppedError, Remote
+from ...cache.transports import MARKER_NAME
+from ...cli import PLUGINS
+from ...engine import limits
+from ...engine.files import Observer
+from ...errors import KilnError
+from ...project import ops_toml
+from ...project.request import Request
+from ...project.settings import Settings
+from ...toolchains import cxx, direct, programs
+from ...toolchains.cann import platforms
+from ...toolchains.host import elf
+from .. import kernels
+from ..build import Build, default_jobs, memory_budget
 
 SIMULATOR_SYMBOLS = ("pv_init", "pv_launch_sub_core", "pv_step", "pv_mem_write", "pv_mem_read", "pv_reg_write")
 _SIMULATORS = ("toolkit/tools/simulator", "tools/simulator")
@@ -51,7 +51,7 @@ class Finding(Struct, frozen=True):
 def findings(request: Request) -> Iterator[Finding]:
     """The working folder is the tree's root."""
     try:
-        configured = settings.load()
+        configured = ops_toml.load()
         yield Finding("ops.toml", "ok", os.path.abspath("ops.toml"))
     except KilnError as error:
         configured = None
@@ -68,7 +68,7 @@ def findings(request: Request) -> Iterator[Finding]:
 
 def _defaults() -> Settings:
     try:
-        return Settings(cache=settings.default_cache())
+        return Settings(cache=ops_toml.default_cache())
     except KilnError:
         return Settings()
 
@@ -123,7 +123,7 @@ class _Checks:
         self._build = build
         self._seen = Observer(build.files)
         self._has_settings = has_settings
-        self._toolchain = build.request.toolchain or build.settings.build.toolchain
+        self._toolchain = build.toolchain_name
         # Direct kernels alone need neither the driver nor what it starts.
         self._has_ops = bool(build.settings.project.ops) or not has_settings
 

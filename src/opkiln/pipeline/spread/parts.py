@@ -7,15 +7,15 @@ from importlib.metadata import version
 import msgspec
 from msgspec import Struct
 
-from ..cache import entries
-from ..cache.cache import Cache, Hit
-from ..cache.entries import Candidate, Entry
-from ..engine import actions, digest
-from ..engine.files import ASSUMED, Facts, Observer
-from ..engine.steps import Made
-from ..errors import KilnError
+from ...cache import entries
+from ...cache.cache import Cache, Hit
+from ...cache.entries import Candidate, Entry
+from ...engine import actions, digest
+from ...engine.files import ASSUMED, Facts, Observer
+from ...engine.steps import Made
+from ...errors import KilnError
+from ..build import Build
 from . import splitting
-from .build import Build
 
 FOLDER = "part"  # not hidden, because CI artifacts drop such folders
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Collection
 
-from ..engine.files import Files, Observer
-from ..engine.includes import Closure, Scanner, Search
-from ..engine.tree import Tree
-from ..project.model import Op, Project
-from ..project.shards import Kernel
-from ..toolchains import driver_call
-from ..toolchains.cann import tiling_text
-from . import tiling_sources
-from .paths import STAGED
+from ...engine.files import Files, Observer
+from ...engine.includes import Closure, Scanner, Search
+from ...engine.tree import Tree
+from ...project.model import Op, Project
+from ...project.shards import Kernel
+from ...toolchains import driver_call
+from ...toolchains.cann import tiling_text
+from .. import tiling_sources
+from ..paths import STAGED
 
 
 class _OpenTree(Tree):

@@ -4,11 +4,11 @@ from importlib.metadata import version
 
 from msgspec.structs import replace
 
-from ..cache.entries import FORMAT
-from ..engine import actions, digest
-from ..engine.files import Observer
-from . import kernels
-from .build import Build
+from ...cache.entries import FORMAT
+from ...engine import actions, digest
+from ...engine.files import Observer
+from .. import kernels
+from ..build import Build
 from .footprints import Footprints
 
 

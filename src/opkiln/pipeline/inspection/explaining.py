@@ -5,11 +5,12 @@ from collections.abc import Iterator
 import msgspec
 from msgspec import Struct
 
-from ..engine import journal
-from ..engine.journal import Event
-from ..errors import KilnError, nearest
-from . import compiling, kernels, planning
-from .build import Build
+from ...engine import journal
+from ...engine.journal import Event
+from ...errors import KilnError, nearest
+from .. import compiling, kernels
+from ..build import Build
+from . import planning
 
 _WAITS = "it waits for "
 

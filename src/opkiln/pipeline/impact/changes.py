@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from ..errors import KilnError
+from ...errors import KilnError
 from .snapshots import Link, Versions, ancestors
 
 _DEEPEN = "Run `git fetch --unshallow`, or have CI fetch all history (fetch-depth: 0, GIT_DEPTH: 0)."

@@ -5,15 +5,15 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from ..cache.cache import Miss
-from ..engine.actions import Action
-from ..engine.files import Observer
-from ..errors import KilnError
-from ..project.kernels import Direct
-from ..project.shards import Shard
-from . import compiling, kernels, running
-from .build import Build
-from .compiled import flags_for
+from ...cache.cache import Miss
+from ...engine.actions import Action
+from ...engine.files import Observer
+from ...errors import KilnError
+from ...project.kernels import Direct
+from ...project.shards import Shard
+from .. import compiling, kernels, running
+from ..build import Build
+from ..compiled import flags_for
 
 
 class Planned(Struct, frozen=True):

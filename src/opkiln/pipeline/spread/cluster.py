@@ -16,15 +16,15 @@ from typing import Any
 
 import msgspec
 
-from ..cache.entries import outside_id
-from ..engine.machine import Workplace
-from ..engine.sandbox import Job, Ran
-from ..engine.steps import Cancelled
-from ..errors import KilnError
-from ..project.settings import Settings
-from ..toolchains.cann.toolkit import DRIVER_TOOLS
+from ...cache.entries import outside_id
+from ...engine.machine import Workplace
+from ...engine.sandbox import Job, Ran
+from ...engine.steps import Cancelled
+from ...errors import KilnError
+from ...project.settings import Settings
+from ...toolchains.cann.toolkit import DRIVER_TOOLS
+from ..build import Build
 from . import worker
-from .build import Build
 
 _ADDRESS = re.compile(r"(?:(?:tcp|tls)://)?(?:[\w.-]+|\[[0-9a-fA-F:.]+\]):[0-9]{1,5}", re.ASCII)
 _CONNECT_SECONDS = 5

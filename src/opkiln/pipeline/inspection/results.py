@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from ..errors import KilnError
-from .build import Build
+from ...errors import KilnError
+from ..build import Build
 
 
 def outcomes(build: Build) -> Iterator[tuple[str, str]]:

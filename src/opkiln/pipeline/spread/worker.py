@@ -9,17 +9,17 @@ from importlib.metadata import version
 
 from msgspec import Struct
 
-from .. import toolchains
-from ..engine import actions, digest, limits, machine, sandbox
-from ..engine.actions import Site
-from ..engine.database import Database
-from ..engine.files import Files
-from ..engine.machine import Machine
-from ..engine.records import Records
-from ..engine.sandbox import Job, Ran
-from ..engine.steps import Cancelled
-from ..errors import KilnError
-from ..project.settings import Settings
+from ... import toolchains
+from ...engine import actions, digest, limits, machine, sandbox
+from ...engine.actions import Site
+from ...engine.database import Database
+from ...engine.files import Files
+from ...engine.machine import Machine
+from ...engine.records import Records
+from ...engine.sandbox import Job, Ran
+from ...engine.steps import Cancelled
+from ...errors import KilnError
+from ...project.settings import Settings
 
 LEASE_SECONDS = 60.0  # a build that has been silent for so long is taken to have been killed
 

@@ -6,16 +6,16 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from ..engine.files import Observer
-from ..errors import KilnError
-from ..formats import adapter, index, op_config, ops_info
-from ..formats.ini import Section
-from ..project.model import Op, Project
-from ..project.request import Subset
-from ..project.shards import Kernel
-from ..toolchains.driver_call import kernel_search
-from .build import Build
-from .compiled import Compiled
+from ...engine.files import Observer
+from ...errors import KilnError
+from ...formats import adapter, index, op_config, ops_info
+from ...formats.ini import Section
+from ...project.model import Op, Project
+from ...project.request import Subset
+from ...project.shards import Kernel
+from ...toolchains.driver_call import kernel_search
+from ..build import Build
+from ..compiled import Compiled
 
 TBE = "op_impl/ai_core/tbe"
 
@@ -144,7 +144,7 @@ def unit_files(layout: Layout, unit: str, sections: dict[str, Section], index_te
 def refuse_unfit(build: Build, verb: str) -> None:
     """All that rules out a package and can be known before anything is compiled."""
     request = build.request
-    if (request.toolchain or build.settings.build.toolchain) == "host":
+    if build.toolchain_name == "host":
         remedy = 'Its objects do not run on an NPU. Use --toolchain cann, or toolchain = "cann" in ops.toml.'
         raise KilnError(f"cannot {verb} a build of the host toolchain", remedy=remedy)
     if request.split:

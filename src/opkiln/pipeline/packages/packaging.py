@@ -6,15 +6,16 @@ lazy import gzip
 lazy import io
 lazy import tarfile
 
-from ..engine.files import Observer
-from ..engine.records import Inputs
-from ..engine.steps import Made
-from ..formats import index
-from ..project.request import Request
-from . import contents, selection
-from .build import Build
+from ...engine.files import Observer
+from ...engine.records import Inputs
+from ...engine.steps import Made
+from ...formats import index
+from ...project.request import Request
+from .. import selection
+from ..build import Build
+from . import contents
 from .contents import Layout, Members
-lazy from ..engine.outputs import Spooled
+lazy from ...engine.outputs import Spooled
 
 STEP = "package"
 ARCHIVE = "package/kernels.tar.gz"  # below the build folder

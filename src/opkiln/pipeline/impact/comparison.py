@@ -1,4 +1,4 @@
-"""The ops and direct kernels that a change can affect, each with the changed file that is the reason.
+"""Compare a tree before and after one change, for each op, kernel and direct kernel.
 
 An op is unaffected if discovery says the same of it before and after, and no file that it can read, or can look for
 in vain, has changed. Then it read the same files before, so only the tree after the change need be searched.
@@ -9,81 +9,29 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from functools import cached_property
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from ..engine.files import ABSENT, ASSUMED, SOME_FILE, SOME_FOLDER, Facts, Files, Observer
-from ..engine.includes import Closure, Search, paths_in
-from ..errors import KilnError
-from ..project import settings
-from ..project.discovery import discover
-from ..project.globs import from_root, is_within
-from ..project.kernels import Direct
-from ..project.model import Op, Target
-from ..project.shards import Kernel, Shard
-from ..toolchains.cxx import is_outside
-from ..toolchains.driver_call import compiler_options
-from . import changes, kernels, running, selection
-from .build import Build
+from ...engine.files import ABSENT, ASSUMED, SOME_FILE, SOME_FOLDER, Facts, Files, Observer
+from ...engine.includes import Closure, Search, paths_in
+from ...errors import KilnError
+from ...project import ops_toml, settings
+from ...project.discovery import discover
+from ...project.globs import from_root, is_within
+from ...project.kernels import Direct
+from ...project.model import Op, Target
+from ...project.shards import Kernel
+from ...toolchains.cxx import is_outside
+from ...toolchains.driver_call import compiler_options
+from .. import selection
+from ..build import Build
 from .changes import Change, Touched
 from .footprints import Footprints
 from .snapshots import Versions, ancestors, snapshot
 
-_SETTINGS = "ops.toml"
+SETTINGS = "ops.toml"
 
 
-class Affected(Struct, frozen=True):
-    """Each reason is a changed path, relative to the tree's root."""
-
-    ops: dict[str, str]
-    shards: list[tuple[Shard, str]]
-    kernels: dict[str, str]
-
-
-def names(build: Build, since: str | None, listed: str | None) -> frozenset[str]:
-    """`since` is a revision or a range; `listed` a file of paths, or `-`. Given both, either may be the reason."""
-    found = find(build, since, listed)
-    return frozenset((*found.ops, *found.kernels))
-
-
-def find(build: Build, since: str | None, listed: str | None) -> Affected:
-    asked = [changes.since(since, os.path.abspath(build.paths.build))] if since else []
-    asked += [changes.listed(listed)] if listed else []
-    asked = [change for change in (_without_set_up(build, change) for change in asked) if change.paths]
-    if not asked:
-        return Affected({}, [], {})
-    running.describe_ops(build)
-    ops = [op for op in build.selection.known_ops if op.definitions and build.selection.has(op)]
-    of_ops = {op.name: [each for unit in build.units if (each := build.kernel(op, unit))] for op in ops}
-    wanted = (each for each in kernels.kernels_of(build) if kernels.is_selected(build, each))
-    directs = [(each, kernels.search_of(build, each, Observer(build.files))) for each in wanted]
-    comparisons = [_Comparison(build, change, of_ops, directs) for change in asked]
-
-    found = Affected({}, [], {})
-    for op in ops:
-        if reason := _first(each.of_op(op.name) for each in comparisons):
-            found.ops[op.name] = reason
-        for kernel in of_ops[op.name]:
-            if own := reason or _first(each.of_kernel(kernel) for each in comparisons):
-                found.ops.setdefault(op.name, own)
-                found.shards.extend((shard, own) for shard in kernel.shards)
-    for name in dict.fromkeys(kernel.table for kernel, _ in directs):
-        if reason := _first(each.of_direct(name) for each in comparisons):
-            found.kernels[name] = reason
-    return found
-
-
-def _without_set_up(build: Build, change: Change) -> Change:
-    """What a job adds to its checkout is no change: the settings from `opkiln init`, and the clone that a pin names."""
-    pinned = build.project.stage.values() if build.project.stage_pins else ()
-    clones = {folder for place in pinned for folder in ancestors(os.path.abspath(place))}
-    own = {os.path.abspath(_SETTINGS)} - {path for path, version in change.before.items() if version is not None}
-    set_up = change.untracked & (own | clones)
-    before, after = ({p: v for p, v in each.items() if p not in set_up} for each in (change.before, change.after))
-    return replace(change, paths=change.paths - set_up, opaque=change.opaque - set_up, before=before, after=after)
-
-
-def _first(reasons: Iterable[str]) -> str:
+def first_reason(reasons: Iterable[str]) -> str:
     return next(filter(None, reasons), "")
 
 
@@ -101,7 +49,7 @@ class _Side:
         self.settings, self.project, self.facts, files = build.settings, build.project, _discovered(build), build.files
         if mirror:
             files = Files()
-            self.settings = settings.load() if os.path.exists(_SETTINGS) else build.settings
+            self.settings = ops_toml.load() if os.path.exists(SETTINGS) else build.settings
             seen, request = Observer(files), build.request
             third_party = request.third_party and os.path.relpath(request.third_party, root)
             self.project = discover(
@@ -128,14 +76,18 @@ class _Side:
         touched = touched or self.touched
         on_disk = {path: fact for path, fact in closure.facts.items() if path[0] != ASSUMED}
         files = (path for path, fact in on_disk.items() if fact != SOME_FOLDER and fact[0] != "/")
-        return touched.first(files) or _first(touched.below(path) for path, fact in on_disk.items() if fact[0] == "/")
+        return touched.first(files) or first_reason(
+            touched.below(path) for path, fact in on_disk.items() if fact[0] == "/"
+        )
 
     def search_tiling_sources(self, units: Iterable[str]) -> None:
         footprints = self.footprints
         for unit in units:
             closures = {path: footprints.tiling_source(path) for path in footprints.tiling_sources(unit)}
             reasons = {path: self.reason_in(closure) for path, closure in closures.items()}
-            self.guessed_tiling_source[unit] = _first(self.reason_in(each, self.opaque) for each in closures.values())
+            self.guessed_tiling_source[unit] = first_reason(
+                self.reason_in(each, self.opaque) for each in closures.values()
+            )
             for op in footprints.ops:
                 if op.type and unit in op.targets:
                     sources = footprints.registering(op.type, unit)
@@ -150,14 +102,14 @@ def _discovered(build: Build) -> Facts:
     return record.facts
 
 
-class _Comparison:
+class Comparison:
     """One change, seen from both sides."""
 
     def __init__(
         self, build: Build, change: Change, of_ops: dict[str, list[Kernel]], directs: list[tuple[Direct, Search]]
     ) -> None:
         self._build, self._change, self._root = build, change, os.getcwd()
-        self._loads_tiling = (build.request.toolchain or build.settings.build.toolchain) == "cann"
+        self._loads_tiling = build.toolchain_name == "cann"
         # A listed name is read from several folders, so one that exists is the likelier.
         self._changed = sorted(map(os.path.relpath, change.paths), key=lambda path: (not os.path.lexists(path), path))
         self._everything = ""
@@ -177,7 +129,7 @@ class _Comparison:
                     self._directs[kernel.table] = self._directs.get(kernel.table) or self._of_direct(kernel, search)
         except KilnError:  # the tree made no sense at that time, so nothing can have stayed as it was
             touched = Touched(change.paths, self._root)
-            self._everything = touched.first((_SETTINGS, *_read(_discovered(build)))) or self._changed[0]
+            self._everything = touched.first((SETTINGS, *_read(_discovered(build)))) or self._changed[0]
 
     def of_op(self, name: str) -> str:
         """Why all of an op is affected, with or without shards."""
@@ -224,23 +176,23 @@ class _Comparison:
         if (table := after.settings.kernel.get(kernel.table)) is None:
             return ""
         outside = map(after.touched.below, filter(is_outside, table.include_dirs))
-        if reason := self._of_closure(after.footprints.direct(search), table.options) or _first(outside):
+        if reason := self._of_closure(after.footprints.direct(search), table.options) or first_reason(outside):
             return reason
         if table != before.settings.kernel.get(kernel.table) or kernel.unit not in (table.units or before.units):
-            return _SETTINGS
+            return SETTINGS
         # The search was made from the work tree's table and template.
         outdated = table != kernel.settings or (table.values and self._later.first(search.sources))
         return self._changed[0] if outdated else ""
 
     def _of_whole_tree(self) -> str:
         before, after = self._before, self._after
-        if after.opaque.at(_SETTINGS) or _tools(before.settings) != _tools(after.settings):
-            return _SETTINGS
+        if after.opaque.at(SETTINGS) or _tools(before.settings) != _tools(after.settings):
+            return SETTINGS
         if self._moved_pin and after.project.missing_stage:
             return self._moved_pin
         if before.project.host_include_dirs != after.project.host_include_dirs:
             moved = {*before.project.host_include_dirs} ^ {*after.project.host_include_dirs}
-            return after.touched.at(_SETTINGS) or _first(map(after.touched.below, moved)) or self._changed[0]
+            return after.touched.at(SETTINGS) or first_reason(map(after.touched.below, moved)) or self._changed[0]
         # Nobody knows what a listed CMake or config file said before, and it may have spoken of any op.
         for side in (after, before):
             ops = side.project.ops.values()
@@ -256,7 +208,7 @@ class _Comparison:
     def _of_target(self, old: Op, op: Op, unit: str) -> str:
         before, after, target = self._before, self._after, op.targets[unit]
         if unit not in before.units or _host_tiling(before.settings, op) != _host_tiling(after.settings, op):
-            return _SETTINGS
+            return SETTINGS
         config = os.path.join(op.folder, "op_host/config", unit)
         if reason := after.touched.first(target.config_files) or after.opaque.below(config):
             return reason
@@ -272,28 +224,28 @@ class _Comparison:
             path.removeprefix(staged) for paths in (closure.tried_first, *closure.tried.values()) for path in paths
         }
         if "**" in tried:
-            return _first(self._unseen_mounts.values()) or _first(map(self._of_moved, self._moved_mounts))
+            return first_reason(self._unseen_mounts.values()) or first_reason(map(self._of_moved, self._moved_mounts))
         pairs = ((place, path) for path in sorted(tried) for place in ancestors(path))
-        return _first(self._unseen_mounts.get(place) or self._of_moved(place, path) for place, path in pairs)
+        return first_reason(self._unseen_mounts.get(place) or self._of_moved(place, path) for place, path in pairs)
 
     def _of_moved(self, place: str, path: str = "") -> str:
         """Of a staged path, or of all below a place, if that place shows another folder than before."""
         touched = self._after.touched
         sources = [folder + path.removeprefix(place) for folder in self._moved_mounts.get(place, ())]
-        if reason := _first(map(touched.below, sources)):
+        if reason := first_reason(map(touched.below, sources)):
             return reason
         return self._blame(None) if any(map(os.path.exists, sources)) else ""
 
     def _of_closure(self, closure: Closure, options: Iterable[str]) -> str:
         """The scanner leaves out what flags name by an absolute path."""
         absolute = [path for path, _ in paths_in(options) if path.startswith("/")]
-        return self._after.reason_in(closure) or _first(map(self._after.touched.below, absolute))
+        return self._after.reason_in(closure) or first_reason(map(self._after.touched.below, absolute))
 
     def _of_structs(self, op: Op, unit: str) -> str:
         before, after = self._before, self._after
         old, new = (side.structs.get((op.name, unit), {}) for side in (before, after))
         library = after.settings.build.tiling_lib
-        if reason := _first((*new.values(), *old.values())) or (library and after.touched.at(library)):
+        if reason := first_reason((*new.values(), *old.values())) or (library and after.touched.at(library)):
             return reason
         if old.keys() != new.keys():
             return self._blame(op)
@@ -350,12 +302,12 @@ class _Comparison:
         old, new, read = self._before.settings, self._after.settings, self._settings_in
         in_settings = old.project != new.project or (old.op.get(op.name) != new.op.get(op.name) if op else False)
         return (
-            (_SETTINGS if in_settings else "")
+            (SETTINGS if in_settings else "")
             or (op and read.get(op.folder))
             or read.get("")
             or (op and self._after.touched.below(op.folder))
-            or _first(read.values())
-            or self._after.touched.at(_SETTINGS)
+            or first_reason(read.values())
+            or self._after.touched.at(SETTINGS)
             or self._changed[0]
         )
 

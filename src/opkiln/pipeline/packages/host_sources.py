@@ -6,12 +6,12 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from ..engine.files import Facts, Files, Observer
-from ..engine.includes import Scanner, Search
-from ..engine.tree import Tree
-from ..project.model import Op
-from .build import Build
-lazy from ..toolchains.cann import tiling_text
+from ...engine.files import Facts, Files, Observer
+from ...engine.includes import Scanner, Search
+from ...engine.tree import Tree
+from ...project.model import Op
+from ..build import Build
+lazy from ...toolchains.cann import tiling_text
 
 _HOST_FOLDERS = ("op_host", "op_api", "op_graph")
 _COMPILED = (".cpp", ".cc", ".cxx", ".c")

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from msgspec import Struct
 
-from ..errors import KilnError
+from ...errors import KilnError
 
 _RENAMEAT2 = {"x86_64": 316, "aarch64": 276}  # glibc has a function for it only from 2.28
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from ..engine.files import Stamps
-from ..errors import KilnError
-from ..project.request import Variant
+from ...engine.files import Stamps
+from ...errors import KilnError
+from ...project.request import Variant
+from ..build import Build
 from . import contents, installed, swapping
-from .build import Build
 from .contents import Layout, Members
 from .installed import SET_ENV, Installed
 from .pairing import RECEIPT, Pair, Pairing

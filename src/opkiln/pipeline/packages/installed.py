@@ -11,14 +11,14 @@ lazy import json
 
 import msgspec
 
-from ..engine import digest
-from ..engine.files import Observer
-from ..errors import KilnError
-from ..formats import index
-from ..formats.ini import Section
-from ..project.chips import UNITS
+from ...engine import digest
+from ...engine.files import Observer
+from ...errors import KilnError
+from ...formats import index
+from ...formats.ini import Section
+from ...project.chips import UNITS
+from ..build import Build
 from . import contents, swapping
-from .build import Build
 from .contents import TBE, Layout, Members
 from .swapping import Entry, Existing
 

@@ -7,20 +7,17 @@ import re
 from collections.abc import Callable, Iterator
 
 import msgspec
-from doit.control import TaskControl
-from doit.dependency import Dependency
-from doit.task import Stream
 from msgspec import Struct
 
-from ..cache import entries
-from ..cache.cache import Miss
-from ..cache.entries import DamageError, Result
-from ..engine.doit_backend import Backend
-from ..engine.files import Facts, Observer
-from ..engine.sandbox import Job, Ran
-from ..errors import KilnError
-from . import parts, running
-from .build import Build
+from ...cache import entries
+from ...cache.cache import Miss
+from ...cache.entries import DamageError, Result
+from ...engine.files import Facts, Observer
+from ...engine.sandbox import Job, Ran
+from ...errors import KilnError
+from .. import running
+from ..build import Build
+from . import parts
 from .parts import Carried, Part
 
 _DESCRIPTION = re.compile(r"[0-9]+-of-[0-9]+\.json")
@@ -93,11 +90,9 @@ def restore(build: Build, found: list[Found], reporter: object) -> int:
             if not (mode := os.stat(script).st_mode) & 0o100:
                 os.chmod(script, mode | (mode & 0o444) >> 2)
     run, status = running.Run(build), 3
-    control = TaskControl(run.tasks(["binary"]))
-    control.process(["binary"])
-    dependency = Dependency(Backend, build.paths.state)
+    tasks = run.tasks(["binary"])
     try:
-        status = running.execute(build, control, reporter, keep_going=False, stream=Stream(0), dependency=dependency)
+        status = running.execute_alone(build, tasks, "binary", reporter)
     finally:
         run.finish(succeeded=not status)
     if unpacked_here and not status:

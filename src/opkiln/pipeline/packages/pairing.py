@@ -9,11 +9,11 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from ..engine import digest
-from ..engine.files import Facts
-from ..errors import KilnError
-from ..project.model import Op
-from .build import Build
+from ...engine import digest
+from ...engine.files import Facts
+from ...errors import KilnError
+from ...project.model import Op
+from ..build import Build
 from .contents import TBE, selected_ops
 from .host_sources import HostSources
 from .installed import Installed

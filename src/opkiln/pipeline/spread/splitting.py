@@ -4,11 +4,11 @@ import heapq
 from collections.abc import Iterable, Iterator
 from weakref import WeakKeyDictionary
 
-from ..errors import KilnError
-from ..project.model import Op
-from ..project.request import Subset
-from .build import Build
-lazy from . import compiling, kernels, running
+from ...errors import KilnError
+from ...project.model import Op
+from ...project.request import Subset
+from ..build import Build
+lazy from .. import compiling, kernels, running
 
 type ShardId = tuple[str, str, str]  # op, unit, name
 type Hand = dict[tuple[str, str], list[str]]  # (op, unit) -> the names of shards

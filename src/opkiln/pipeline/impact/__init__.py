@@ -1,0 +1,1 @@
+"""What a change can affect, from the sources alone."""

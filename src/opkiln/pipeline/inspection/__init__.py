@@ -1,0 +1,1 @@
+"""What the reporting commands work out. No kernel is compiled here."""
