@@ -9,7 +9,7 @@ import subprocess
 
 import psutil
 import pytest
-from support.trees import UNIT, definition, wait_for
+from support.trees import UNIT, definition, kernel, wait_for
 
 GAMMA = "ops/gamma/op_kernel/gamma.cpp"
 SHARED = "ops/common/op_kernel/shared.h"
@@ -27,6 +27,30 @@ def start_held(tree, *arguments):
     process = tree.start("binary", *arguments)
     wait_for(lambda: any(name.startswith("Gamma") for _, name, *_ in tree.control.calls()))
     return process
+
+
+def test_a_kill_and_a_revert_leave_no_extra_binary(tree):
+    before, path = tree.outputs(), "ops/gamma/op_host/gamma_def.cpp"
+    tree.write(path, definition("gamma", ["FLOAT16", "FLOAT", "INT32", "INT8"]))
+    tree.control.tell("slow", 0.3)
+    with tree.start("binary", "-n", 1) as process:
+        wait_for(lambda: len(tree.objects("gamma")) > 2)
+        process.kill()
+    tree.control.stop("slow")
+    tree.write(path, definition("gamma"))
+    tree.build()
+    assert tree.outputs() == before
+
+
+def test_two_ops_with_one_op_file_are_an_error_and_lose_the_op_info(tree):
+    config = 'OpAICoreConfig c; c.ExtendCfgInfo("opFile.value", "gamma"); this->AICore().AddConfig("ascend910b", c);'
+    tree.write("ops/delta/op_host/delta_def.cpp", definition("delta", units=(), more=config))
+    tree.write("ops/delta/op_kernel/gamma.cpp", kernel("delta"))
+    assert "the op file gamma on ascend910b is also that of" in tree.build(status=1).err
+    assert not list(tree.root.glob("build/**/aic-*-ops-info*.json"))
+    shutil.rmtree(tree / "ops/delta")
+    tree.build()
+    tree.assert_clean()
 
 
 def test_a_compile_error_names_the_users_own_file_once(either_tree):

@@ -5,8 +5,9 @@ import shutil
 import subprocess
 import sys
 
+import pytest
 from support.toolkit import ARCH, make_toolkit, write_program
-from support.trees import UNIT, definition, standard_tree
+from support.trees import UNIT, definition, only_for, standard_tree
 
 SHARED = "ops/common/op_kernel/shared.h"
 GAMMA = "ops/gamma/op_kernel/gamma.cpp"
@@ -34,6 +35,35 @@ def test_a_header_edit_rebuilds_its_users_and_its_revert_is_restored(either_tree
     tree.replace(SHARED, "SHARED 2", "SHARED 1")
     assert tree.build().shards == {"restored": 4, "up_to_date": 2}
     assert tree.outputs() == before
+
+
+@pytest.mark.parametrize("c_type", ["half", "float"])
+def test_a_header_that_only_one_shard_reads_rebuilds_that_shard(either_tree, c_type):
+    tree = either_tree
+    tree.write("ops/gamma/op_kernel/one.h", "int one = 1;\n")
+    tree.append(GAMMA, only_for(c_type, '#include "one.h"\n'))
+    tree.build()
+    tree.write("ops/gamma/op_kernel/one.h", "int one = 2;\n")
+    assert tree.build().shards == {"compiled": 1, "up_to_date": 5}
+
+
+def test_a_new_op_file_moves_the_binaries(host_tree):
+    host_tree.append("ops.toml", '[op.gamma]\nsource = "gamma.cpp"\n')
+    host_tree.build()
+    config = 'OpAICoreConfig c; c.DynamicShapeSupportFlag(true).ExtendCfgInfo("opFile.value", "other");'
+    config += 'this->AICore().AddConfig("ascend910b", c);'
+    host_tree.write("ops/gamma/op_host/gamma_def.cpp", definition("gamma", units=(), more=config))
+    host_tree.build()
+    assert (len(host_tree.objects("other")), host_tree.objects("gamma")) == (2, [])
+
+
+def test_a_copied_build_folder_leaves_the_original_alone(tree):
+    before = tree.outputs()
+    shutil.copytree(tree / "build", tree / "debug")
+    shutil.rmtree(tree / "ops/gamma")
+    tree.build("--build-dir=debug", "--oom")
+    assert tree.outputs() == before
+    assert not list(tree.root.glob("debug/**/gamma"))
 
 
 def test_a_header_that_no_shard_reads_compiles_nothing(either_tree):

@@ -14,7 +14,7 @@ from pathlib import Path
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
-from support.trees import UNIT, definition, kernel, type_of
+from support.trees import UNIT, definition, kernel, only_for, type_of
 
 NAMES = st.sampled_from(["alpha", "beta", "gamma", "delta"])
 VERSIONS = st.integers(1, 3)  # few, so that edits often revert earlier ones
@@ -65,6 +65,7 @@ class History(RuleBasedStateMachine):
         probe = (
             f'#if __has_include("../{sibling}/alpha.h")\n#include "../{sibling}/alpha.h"\nint seen = ALPHA;\n#endif\n'
         )
+        probe += only_for("half", '#include "shared.h"\nint narrow = SHARED;\n')
         self.put(f"ops/{op}/op_kernel/{op}.cpp", probe + kernel(op, keys=range(1, version + 1)), keep_time)
 
     @rule(op=NAMES, dtypes=st.sampled_from([["FLOAT16"], ["FLOAT16", "FLOAT"]]), both_units=st.booleans())

@@ -84,6 +84,27 @@ def test_a_new_header_in_a_kernels_include_folder_outside_the_tree(either_tree):
     assert "#error found" in tree.build(*ONE_SHARD, status=1).text
 
 
+def test_a_header_that_hides_another_outside_the_tree_is_not_replayed_by_the_launcher(tree):
+    first, second = tree.folder / "first", tree.folder / "second"
+    first.mkdir()
+    write_program(second / "far.h", "int from_second;\n")
+    tree.append("ops.toml", f'[op.gamma]\noptions = ["-I{first}", "-I{second}"]\n')
+    tree.append("ops/gamma/op_kernel/gamma.cpp", "#include <far.h>\n")
+    tree.build(*ONE_SHARD)
+    (first / "far.h").write_text("int from_first;\n")
+    tree.build(*ONE_SHARD)
+    assert [b"from_first" in path.read_bytes() for path in tree.objects("gamma")] == [True]
+
+
+def test_a_new_header_on_the_compilers_own_search_path(host_tree):
+    (outside := host_tree.folder / "outside").mkdir()
+    host_tree.env["CPATH"] = str(outside)
+    host_tree.append("ops/gamma/op_kernel/gamma.cpp", "#if __has_include(<far.h>)\n#error found\n#endif\n")
+    host_tree.build(*ONE_SHARD)
+    (outside / "far.h").touch()
+    assert "#error found" in host_tree.build(*ONE_SHARD, status=1).text
+
+
 def test_a_new_header_in_a_definitions_include_folder_outside_the_tree(tree):
     (outside := tree.folder / "outside").mkdir()
     tree.replace("ops.toml", "[project]", '[project]\nhost_include_dirs = ["../outside"]')

@@ -43,6 +43,12 @@ OP_ADD({type_of(op)});
 """
 
 
+def only_for(c_type, lines):
+    """Preprocessor lines that count only in the shard of this type."""
+    macros = f"#define JOINED(a, b) a##b\n#define IS(type) JOINED(IS_, type)\n#define IS_{c_type} 1\n"
+    return f"{macros}#if IS(DTYPE_X)\n{lines}#endif\n"
+
+
 def kernel(op, includes=(), keys=(1,), body=""):
     """Valid for the host toolchain, and for the stand-in."""
     lines = "".join(f'#include "{name}"\n' for name in ("kernel_operator.h", *includes))

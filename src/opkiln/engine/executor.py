@@ -9,7 +9,7 @@ from ..cache.entries import Entry, Result, outside_id
 from ..errors import KilnError
 from . import actions, digest
 from .actions import Action, Site
-from .files import Facts, Observer
+from .files import Facts, Observer, add_facts
 from .includes import Scanner
 from .records import Records, change_of
 from .steps import Made, ToolError, Work
@@ -43,7 +43,8 @@ class Done(Struct, frozen=True):
     def made(
         self, files: dict[str, bytes], value: object = None, warnings: Iterable[str] = (), facts: Facts | None = None
     ) -> Made:
-        return Made(files, value, (facts or {}) | self.facts, self.shared_facts, tuple(warnings), self.work)
+        add_facts(joined := dict(self.facts), facts or {})
+        return Made(files, value, joined, self.shared_facts, tuple(warnings), self.work)
 
 
 class Executor:

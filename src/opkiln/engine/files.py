@@ -56,6 +56,11 @@ class Stamps(dict[str, int]):
         return stamp
 
 
+def add_facts(facts: Facts, more: Facts) -> None:
+    """That a path is there says less than what it holds, so it never takes that fact's place."""
+    facts.update(item for item in more.items() if facts.get(item[0], SOME_FILE) in (SOME_FILE, SOME_FOLDER))
+
+
 class ChangedError(KilnError):
     def __init__(self, path: str) -> None:
         super().__init__("changed while the build was reading it", file=path, remedy="Run the build again.")

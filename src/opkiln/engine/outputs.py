@@ -44,6 +44,10 @@ class Outputs:
     def of(self, owner: str) -> list[str]:
         return [path for (path,) in self._database.rows("SELECT path FROM claims WHERE owner = ?", owner)]
 
+    def move_claims(self, old_folder: str) -> None:
+        statement = "UPDATE claims SET path = ?1 || substr(path, length(?2) + 1) WHERE substr(path, 1, length(?2)) = ?2"
+        self._database.write(statement, f"{self._build_folder}/", f"{old_folder}/")
+
     def replace(self, owner: str, contents: Mapping[str, bytes | Spooled]) -> Facts:
         """Make these the owner's only files. One that already holds the right bytes is left untouched."""
         facts = {path: _fact(data) for path, data in contents.items()}

@@ -113,7 +113,9 @@ class Scheduler:
         names = [member.name for member in self.members(group)]
         for gone in set(self.present(under=group)) - set(names):
             self.discard(gone)
-        stale = [name for name in names if self.why(name)]
+        if stale := [name for name in names if self.why(name)]:
+            # After a kill and a revert, the old record would hold again, and hide the members that it never had.
+            self.records.void([group], "its last run was cut short")
         afterwards = self.priorities[group] - self.expected_seconds(group)
         for name in stale:
             self.priorities[name] = self.expected_seconds(name) + afterwards

@@ -16,7 +16,7 @@ from ..engine.database import Database
 from ..engine.files import Files, Observer
 from ..engine.journal import Journal
 from ..engine.outputs import Outputs
-from ..engine.records import Inputs, Records
+from ..engine.records import Records
 from ..engine.scheduler import Scheduler
 from ..formats.ini import Section
 from ..project.chips import UNITS
@@ -60,12 +60,22 @@ class Build:
         self._kernels: dict[tuple[str, str], Kernel | None] = {}
         self._worked_out: dict[object, object] = {}
         self._distrust_other_installs()
+        self._adopt_a_moved_folder()
 
     def _distrust_other_installs(self) -> None:
         installed = str(self.files.stamps[__file__]).encode()
         if self.database.note("opkiln") != installed:
             self.records.void(self.records.names(), "opkiln was installed again")
             self.database.set_note("opkiln", installed)
+
+    def _adopt_a_moved_folder(self) -> None:
+        """The claims of a copied or renamed build folder must not lead back to the original."""
+        if (earlier := self.database.note("build folder")) != (now := os.fsencode(self.paths.build)):
+            with self.database.transaction():
+                if earlier:
+                    self.outputs.move_claims(os.fsdecode(earlier))
+                    self.records.void(self.records.names(), "the build folder has another name")
+                self.database.set_note("build folder", now)
 
     @property
     def seal_key(self) -> str:
@@ -185,7 +195,7 @@ class Build:
         reuse = not self.request.always
         return Executor(self.tree, self.site, self.records, self.cache, lambda: self.machine, reuse=reuse)
 
-    def inputs_of(self, action: Action) -> Inputs:
+    def inputs_of(self, action: Action) -> dict[str, object]:
         """For the record of a step that runs it, which unlike a cache key holds places."""
         return ingredients(action, self.site) | {TOOL_PLACES: self.site.places}
 

@@ -4,13 +4,11 @@ import posixpath
 import re
 from functools import cache, partial
 
-from msgspec.structs import replace
-
 from ..cache.entries import Result
 from ..engine import includes
 from ..engine.actions import DUMP, OUT, Action
 from ..engine.executor import Order
-from ..engine.files import Facts, Observer
+from ..engine.files import Facts, Observer, add_facts
 from ..engine.steps import Made, Step
 from ..errors import KilnError
 from ..formats import kernel_json
@@ -52,10 +50,10 @@ def action_of(build: Build, shard: Shard, variant: Variant, seen: Observer) -> A
     kernel = shard.kernel
     has_debug_information = {"ccec_g", "sanitizer"} & {*with_target(variant, kernel).debug}
     source_map = build.once(_source_map, kernel) if has_debug_information else {}
-    action = build.toolchain.compile(shard, variant, Extras(source_map, tiling.library(build, kernel, seen)), seen)
     listings, facts = build.once(_outside_listings, kernel)
-    seen.facts |= facts
-    return replace(action, notes=action.notes | listings) if listings else action
+    add_facts(seen.facts, facts)
+    extras = Extras(source_map, tiling.library(build, kernel, seen), listings)
+    return build.toolchain.compile(shard, variant, extras, seen)
 
 
 def _outside_listings(build: Build, kernel: Kernel) -> tuple[dict[str, str], Facts]:
@@ -90,7 +88,7 @@ def _step(build: Build, shard: Shard, variant: Variant, *, selected: bool) -> St
     return Step(
         step_name(shard),
         run=lambda: _compile(build, shard, variant, action(), seen),
-        inputs=lambda: build.inputs_of(action()),
+        inputs=lambda: build.inputs_of(action()) | {"the op file": shard.kernel.op_file},
         selected=selected,
         guess=partial(_guess, build, shard),
         counted=selected,
@@ -157,7 +155,7 @@ def gather(build: Build, op: Op, unit: str, variant: Variant, subset: Subset) ->
     for member in members:
         record = build.records.get(member.name)
         assert record, member.name
-        facts |= record.facts | record.outputs
+        add_facts(facts, record.facts | record.outputs)
         shared |= dict.fromkeys(build.records.needs(member.name))
         shards[member.name.rpartition(":")[2]] = shard = build.records.value(member.name, CompiledShard)
         kernel_jsons |= {path: record.outputs[path] for path in shard.kernel_jsons}

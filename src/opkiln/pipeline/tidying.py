@@ -1,6 +1,7 @@
 """Leave nothing stale in the build folder: before a run that compiles, and after it, however it ends."""
 
 from ..engine.executor import OUTSIDE
+from ..errors import KilnError
 from .build import Build
 from .configs import write_index
 lazy from . import editors
@@ -50,13 +51,27 @@ def drop_what_is_unfinished(build: Build) -> list[str]:
                 if name not in failed and not finished:
                     scheduler.discard(name)
         warnings += scheduler.redo(f"binary_info_config:{unit}")
-    for name in (*build.records.names("merge_ini"), *build.records.names("ops_info")):
-        scheduler.redo(name)
+    _redo_op_info(build)
     for name in (*build.records.names("kernel"), *build.records.names("sim")):
         if scheduler.why(name):
             scheduler.discard(name)
     build.records.remove_unneeded(OUTSIDE)
     return warnings
+
+
+def _redo_op_info(build: Build) -> None:
+    """Of the ops that are current. If their sections cannot be merged, there is none."""
+    scheduler, records = build.scheduler, build.records
+    for name in records.names("merge_ini"):
+        try:
+            scheduler.redo(name)
+        except KilnError:
+            scheduler.discard(name)
+    for name in records.names("ops_info"):
+        if records.has(name.replace("ops_info", "merge_ini", 1)):
+            scheduler.redo(name)
+        else:
+            scheduler.discard(name)
 
 
 def drop_stale_groups(build: Build) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
@@ -11,7 +11,7 @@ import msgspec
 from ..engine import digest
 from ..engine.actions import Action
 from ..engine.executor import OUTSIDE, Done, Order
-from ..engine.files import ABSENT, Observer
+from ..engine.files import ABSENT, Observer, add_facts
 from ..engine.records import Record
 from ..engine.steps import Made, Work
 from ..errors import KilnError
@@ -22,6 +22,11 @@ from .build import Build
 
 _URGENT = 1e11  # after definitions, and before the shards, of which many wait for a library
 _PREBUILT = "memo:tiling_prebuilt"
+
+
+class Linked(msgspec.Struct, frozen=True):
+    library: str  # its digest
+    identities: dict[str, str]  # of the layouts, by op type; empty if the toolkit cannot tell
 
 
 class Libraries:
@@ -36,7 +41,7 @@ class Libraries:
 
     def link(self, op: Op, unit: str) -> Made:
         build, name = self._build, f"tiling_lib:{unit}:{op.name}"
-        if not tiling.loads_library(build, op, unit):
+        if not op.type or not tiling.loads_library(build, op, unit):
             return Made(value="")
         seen, planned = Observer(build.files), tiling.index(build).libraries[unit][op.name]
         sources = list(dict.fromkeys((*planned.first, *build.project.common_tiling_sources)))
@@ -44,14 +49,14 @@ class Libraries:
             with ThreadPoolExecutor(2 * build.machine.jobs) as pool:
                 records = list(pool.map(partial(self._object, name), sources))
             objects = {path: fact for record in records for path, fact in record.outputs.items()}
-            action = tiling_actions.link(objects, build.toolchain.cxx, build.site)
+            action = tiling_actions.link(objects, op.type, build.toolchain.cxx, build.site)
             done = self._perform(name, f"linking and loading the tiling library of {op.name} for {unit}", action)
-            if not (symbol := tiling_actions.answer(done.result).undefined):
+            if not (symbol := (answer := tiling_actions.answer(done.result)).undefined):
                 break
             more = [source for source in planned.near if source not in sources]
             sources += more or self._sources_naming(symbol, op, unit, sources, seen)
         for record in records:
-            tiling_sources.merge(seen.facts, record.facts)
+            add_facts(seen.facts, record.facts)
         shared = [need for source in sources for need in build.records.needs(f"{tiling_sources.OBJECTS}:{source}")]
         # What lies outside the op's folder is much the same for all ops, so it is checked once.
         own = {path: fact for path, fact in seen.facts.items() if path.startswith(f"{op.folder}/")}
@@ -60,7 +65,7 @@ class Libraries:
         library = done.result.files[tiling_actions.LIBRARY]
         files = {tiling.library_path(build, op, unit): library}
         needs = [*dict.fromkeys(shared), in_common]
-        return Made(files, digest.of_bytes(library), own, needs, work=self._all_work(name))
+        return Made(files, Linked(digest.of_bytes(library), answer.identities()), own, needs, work=self._all_work(name))
 
     def layouts(self, op: Op, unit: str) -> Made:
         """Its value is all of the library that the op's kernels can depend on; empty if they do not load it."""
@@ -71,25 +76,21 @@ class Libraries:
         if (fact := seen.fact(path)) == ABSENT or not seen.is_file(path):
             raise KilnError("there is no such tiling library", file=path, remedy="Check tiling_lib in ops.toml.")
         identities: dict[str, str] = {}
-        if tiling_actions.can_ask(build.site):
-            prebuilt = build.settings.build.tiling_lib
-            identities = self._of_prebuilt(name, path, fact) if prebuilt else self._ask(name, path, fact, [op.type])[0]
+        if not build.settings.build.tiling_lib:
+            identities = build.records.value(f"tiling_lib:{unit}:{op.name}", Linked).identities
+        elif tiling_actions.can_ask(build.site):
+            identities = self._of_prebuilt(name, path, fact)
         return Made(value=identities.get(op.type, fact), facts=seen.facts, work=self._all_work(name))
-
-    def _ask(self, step: str, path: str, fact: str, types: Sequence[str]) -> tuple[dict[str, str], Done]:
-        done = self._perform(step, f"asking {path} for its layouts", tiling_actions.ask(path, fact, types))
-        answer = tiling_actions.answer(done.result)
-        if answer.undefined:
-            remedy = "Link it with the source that defines it, or remove tiling_lib from ops.toml."
-            raise KilnError(f"does not load: {_lacks(answer.undefined)}", file=path, remedy=remedy)
-        return {op_type: digest.of_value(layouts) for op_type, layouts in (answer.layouts or {}).items()}, done
 
     def _of_prebuilt(self, step: str, path: str, fact: str) -> dict[str, str]:
         """It may be large, so it is loaded once for all ops."""
 
         def ask() -> Made:
-            identities, done = self._ask(step, path, fact, types)
-            return done.made({}, identities)
+            done = self._perform(step, f"asking {path} for its layouts", tiling_actions.ask(path, fact, types))
+            if (answer := tiling_actions.answer(done.result)).undefined:
+                remedy = "Link it with the source that defines it, or remove tiling_lib from ops.toml."
+                raise KilnError(f"does not load: {_lacks(answer.undefined)}", file=path, remedy=remedy)
+            return done.made({}, answer.identities())
 
         if self._prebuilt is None:
             types = sorted({op.type for op in self._build.project.ops.values() if op.type})

@@ -7,7 +7,7 @@ from functools import cache, partial
 from msgspec import Struct
 
 from ..engine import digest
-from ..engine.files import ABSENT, SOME_FILE, Facts, Observer
+from ..engine.files import ABSENT, Facts, Observer, add_facts
 from ..project.globs import join, matching
 from ..project.model import Op
 from .build import Build
@@ -50,11 +50,6 @@ def of_op(op: Op, unit: str, seen: Observer) -> tuple[str, ...]:
     return op.targets[unit].tiling_sources if unit in op.targets else ()
 
 
-def merge(facts: Facts, more: Facts) -> None:
-    """That a file is there says less than what it holds."""
-    facts.update(item for item in more.items() if facts.get(item[0], SOME_FILE) == SOME_FILE)
-
-
 def _index(build: Build, forced: list[str], seen: Observer) -> Index:
     facts: Facts = {}
     scanner, ops = Scanner(build.tree), build.project.ops
@@ -64,7 +59,7 @@ def _index(build: Build, forced: list[str], seen: Observer) -> Index:
         name, inputs = f"{_SCANS}:{source}", {"the include path": build.project.host_include_dirs}
         found = build.records.remember(name, inputs, _Scan, partial(_scan, build, scanner, source))
         record = build.records.get(name)
-        merge(facts, record.facts if record else {source: build.files.fact(source)})
+        add_facts(facts, record.facts if record else {source: build.files.fact(source)})
         return found
 
     common = [scan(source) for source in build.project.common_tiling_sources]
@@ -81,7 +76,7 @@ def _index(build: Build, forced: list[str], seen: Observer) -> Index:
 
 def _scan(build: Build, scanner: Scanner, source: str, seen: Observer) -> _Scan:
     closure = scanner.closure(tiling_actions.search(source, build.project.host_include_dirs))
-    seen.facts |= closure.facts
+    add_facts(seen.facts, closure.facts)
     # The scanner stays inside the tree.
     files = [seen.read(path) for path in closure.tried or [source] if seen.is_file(path)]
     folders = {os.path.dirname(path) for path in closure.tried}
@@ -138,7 +133,7 @@ def _keep_briefly(facts: Facts, seen: Observer) -> None:
     """Every build checks these. One folder's listing stands for all the includes that were not found below it."""
     for path, fact in facts.items():
         if fact != ABSENT or path.startswith(("/", "../")):
-            merge(seen.facts, {path: fact})
+            add_facts(seen.facts, {path: fact})
             continue
         while (parent := os.path.dirname(path)) and seen.files.kind(parent) == ABSENT:
             path = parent

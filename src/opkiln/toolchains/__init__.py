@@ -55,6 +55,7 @@ class Extras(Struct, frozen=True):
 
     source_map: dict[str, str]  # staged folder -> the user's own, for debug information
     tiling: TilingLibrary | None
+    listings: dict[str, str]  # notes on the op's include folders outside the tree
 
 
 class Toolchain(Protocol):

@@ -47,7 +47,9 @@ class Cxx:
         self.outside = outside
         self.include_flags = tuple(f"-I{folder}" for folder in (*self.include_dirs, *map(place, outside)))
         self.site = found | Site(installation() | outside)
-        self.notes = records.remember("memo:cxx_folders", outside, dict[str, str], partial(includes.listings, outside))
+        searched = ":".join(self.env.get(name, "") for name in ("CPATH", "CPLUS_INCLUDE_PATH")).split(":")
+        self.env_notes = _listings("memo:cxx_path", {path: path for path in searched if path.startswith("/")}, records)
+        self.notes = self.env_notes | _listings("memo:cxx_folders", outside, records)  # for host code
 
     def spelt(self, path: str) -> str:
         """For a command. A path outside the tree is reached from an include folder that it lies in, or beside."""
@@ -61,6 +63,10 @@ class Cxx:
             and not (route.startswith("..") and os.path.islink(folder))
         ]
         return min(routes)[1].removesuffix("/.") if routes else path
+
+
+def _listings(name: str, folders: dict[str, str], records: Records) -> dict[str, str]:
+    return records.remember(name, folders, dict[str, str], partial(includes.listings, folders))
 
 
 def is_outside(path: str) -> bool:

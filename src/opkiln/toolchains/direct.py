@@ -90,7 +90,9 @@ def with_cxx(
         commands.append((*link, *map(_object, parts), "-o", output))
     if first:
         files[_LAYOUT] = f'SECTIONS {{ .text 0 : {{ *(".text.{first}") *(.text .text.*) }} }}\n'.encode()
-    return Action(tuple(commands), (cxx.TOOL,), files=files, env=compiler.env, inherits_env=True)
+    return Action(
+        tuple(commands), (cxx.TOOL,), files=files, env=compiler.env, inherits_env=True, notes=compiler.env_notes
+    )
 
 
 def program(name: str, site: Site, seen: Observer) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from ...engine.files import Observer
+from ...engine.files import Observer, add_facts
 from ...errors import KilnError
 from ...formats import adapter, index, op_config, ops_info
 from ...formats.ini import Section
@@ -131,7 +131,7 @@ def _sources(build: Build, ops: list[Op], kernels: list[Kernel], seen: Observer)
     names = {path.removeprefix(f"{build.paths.staged()}/") for path in copies}
     for kernel in kernels if len(places) < len(build.mounts) else ():
         closure = build.executor.scanner.closure(kernel_search(kernel))
-        seen.facts |= closure.facts
+        add_facts(seen.facts, closure.facts)
         names |= {path.removeprefix(staged) for path in closure.tried if path.startswith(staged)}
     return names
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from ...engine.files import Facts, Files, Observer
+from ...engine.files import Facts, Files, Observer, add_facts
 from ...engine.includes import Scanner, Search
 from ...engine.tree import Tree
 from ...project.model import Op
@@ -100,7 +100,7 @@ class HostSources:
             include_dirs = *near, *shared, *filter(seen.is_folder, inner)
             beside = {*near[1:], *map(posixpath.dirname, compiled)} - {""}
             closure = self._scanner.closure(Search(compiled, include_dirs, widen_to=tuple(sorted(beside))))
-            seen.facts |= closure.facts
+            add_facts(seen.facts, closure.facts)
             texts = [seen.read(path) for path in closure.tried]
             types = tiling_text.registered(texts)
             types.update(word.decode() for text in texts for word in _FUNCTIONS_FOR.findall(text))

@@ -1,6 +1,6 @@
 """A program that loads a tiling library as the driver does, and asks the toolkit for the layouts in it.
 
-    ask_layouts.py LIBRARY ANSWER [FILE OF OP TYPES]
+    ask_layouts.py LIBRARY ANSWER FILE_OF_OP_TYPES
 
 It runs under the vendor's Python, so it keeps to old syntax and the standard library.
 """
@@ -51,7 +51,7 @@ def answer(path: str, types: list[str]) -> dict[str, object]:
         if undefined:
             return {"undefined": undefined[1]}
         raise
-    if not types or not hasattr(register, "AscendCPyInterfaceGetTilingDefInfo"):
+    if not hasattr(register, "AscendCPyInterfaceGetTilingDefInfo"):
         return {}
     library.TbeLoadSoAndSaveToRegistry(path.encode())
     with open(path, "rb") as file:
@@ -59,7 +59,7 @@ def answer(path: str, types: list[str]) -> dict[str, object]:
     return {"layouts": {op_type: layouts(register, names[op_type]) for op_type in types}}
 
 
-def main(library: str, output: str, listed: str = os.devnull) -> None:
+def main(library: str, output: str, listed: str) -> None:
     with open(listed, encoding="utf-8") as file:
         types = file.read().split()
     try:

@@ -38,8 +38,9 @@ def keyed_env(settings: Settings) -> dict[str, str]:
     return {"OPKILN_PRECOMPILE": "1"} if settings.build.precompile else {}
 
 
-def env(shard_name: str, settings: Settings) -> dict[str, str]:
+def env(shard_name: str, settings: Settings, listings: dict[str, str]) -> dict[str, str]:
     own = {"ASCENDC_CCACHE_EXECUTABLE": f"{SCRATCH}/{PATH}", "OPKILN_SCRATCH": SCRATCH, "OPKILN_SHARD": shard_name}
+    own |= {"OPKILN_LISTINGS": digest.of_value(listings)} if listings else {}
     return own | keyed_env(settings)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from ...cache.entries import Result
+from ...engine import digest
 from ...engine.actions import DEPS, OUT, Action, Site, place
 from ...engine.includes import Search
 from ...engine.tree import BUILD
@@ -38,6 +39,9 @@ class Answer(msgspec.Struct, frozen=True):
     undefined: str = ""  # the symbol for lack of which the library does not load
     layouts: dict[str, object] | None = None  # by op type; None if the toolkit cannot tell
 
+    def identities(self) -> dict[str, str]:
+        return {op_type: digest.of_value(layouts) for op_type, layouts in (self.layouts or {}).items()}
+
 
 def _with_inner(folder: str) -> list[str]:
     return [folder, *(f"{folder}/{inner}" for inner in _INNER_FOLDERS.get(os.path.basename(folder), ()))]
@@ -63,8 +67,8 @@ def compile_source(source: str, include_dirs: tuple[str, ...], cxx: Cxx) -> Acti
     return Action((command,), (TOOL, "headers"), read, env=cxx.env, notes=cxx.notes)
 
 
-def link(objects: Mapping[str, str], cxx: Cxx, site: Site) -> Action:
-    """Of these files, given with their digests. It also tries to load the result."""
+def link(objects: Mapping[str, str], op_type: str, cxx: Cxx, site: Site) -> Action:
+    """Of these files, given with their digests. It also loads the result, and asks it for this type's layouts."""
     borrowed = {f"{BUILD}/objects/{number}.o": path for number, path in enumerate(objects)}
     present = [name for name in toolkit.TILING_LIBRARIES if f"lib{name}" in site.tools]
     wholly = {
@@ -80,8 +84,8 @@ def link(objects: Mapping[str, str], cxx: Cxx, site: Site) -> Action:
     notes = {f"tiling object {number}": f"#{fact}" for number, fact in enumerate(objects.values())}
     if not can_ask(site):
         return Action((command,), tools, env=cxx.env, notes=notes, borrowed=borrowed)
-    commands = command, _asking(LIBRARY)
-    return Action(commands, (*tools, *_ASKING_TOOLS), files=_program(), env=cxx.env, notes=notes, borrowed=borrowed)
+    commands, files = (command, _asking(LIBRARY)), _program([op_type])
+    return Action(commands, (*tools, *_ASKING_TOOLS), files=files, env=cxx.env, notes=notes, borrowed=borrowed)
 
 
 def can_ask(site: Site) -> bool:
@@ -90,9 +94,8 @@ def can_ask(site: Site) -> bool:
 
 def ask(library: str, fact: str, types: Iterable[str]) -> Action:
     copy = f"{BUILD}/liboptiling.so"
-    files = _program() | {_TYPES: "\n".join(types).encode()}
     notes = {"the tiling library": f"#{fact}"}
-    return Action(((*_asking(copy), _TYPES),), _ASKING_TOOLS, files=files, notes=notes, borrowed={copy: library})
+    return Action((_asking(copy),), _ASKING_TOOLS, files=_program(types), notes=notes, borrowed={copy: library})
 
 
 def answer(result: Result) -> Answer:
@@ -111,8 +114,8 @@ def check(action: Action, result: Result) -> None:
 
 
 def _asking(library: str) -> tuple[str, ...]:
-    return place("python3"), "-S", _PROGRAM, library, _ANSWER
+    return place("python3"), "-S", _PROGRAM, library, _ANSWER, _TYPES
 
 
-def _program() -> dict[str, bytes]:
-    return {_PROGRAM: Path(__file__).with_name("ask_layouts.py").read_bytes()}
+def _program(types: Iterable[str]) -> dict[str, bytes]:
+    return {_PROGRAM: Path(__file__).with_name("ask_layouts.py").read_bytes(), _TYPES: "\n".join(types).encode()}

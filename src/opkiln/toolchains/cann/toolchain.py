@@ -107,7 +107,7 @@ class Cann:
 
     def compile(self, shard: Shard, variant: Variant, extras: Extras, seen: Observer) -> Action:
         kernel, call = shard.kernel, self.call(shard, variant)
-        notes = {"the compiler options": " ".join(driver_call.compiler_options(kernel)) or "none"}
+        notes = {"the compiler options": " ".join(driver_call.compiler_options(kernel)) or "none"} | extras.listings
         flags = list(cxx.REPRODUCIBLE)
         for prefix in (f"{SCRATCH}/", f"{SCRATCH}/{BUILD}/tbe/dynamic/../../../"):
             flags += driver_call.source_map_flags(extras.source_map, prefix)
@@ -125,7 +125,7 @@ class Cann:
         if extras.tiling:
             borrowed[f"{_CUSTOM}/{_TBE}/op_tiling/liboptiling.so"] = extras.tiling.path
             notes["the layout of the tiling data"] = "#" + extras.tiling.identity
-        env, tools = call.env | launcher.env(shard.name, self._settings), (*call.tools, launcher.TOOL)
+        env, tools = call.env | launcher.env(shard.name, self._settings, extras.listings), (*call.tools, launcher.TOOL)
         headers = tuple(f"{TOOLKIT}/{folder}" for folder in toolkit.HEADER_FOLDERS)
         return msgspec.structs.replace(
             call, tools=tools, files=files, env=env, notes=notes, borrowed=borrowed, unreported=headers

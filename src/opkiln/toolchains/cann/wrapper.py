@@ -176,7 +176,7 @@ class Compile:
         return key_of([(each.st_size, each.st_mtime_ns, each.st_ctime_ns, each.st_ino) for each in found]).encode()
 
     def _key(self, *parts: object) -> str:
-        return key_of(os.environ["OPKILN_TOOLS"], self.command.compiler, *parts)
+        return key_of(os.environ["OPKILN_TOOLS"], os.environ.get("OPKILN_LISTINGS", ""), self.command.compiler, *parts)
 
     def _preprocess(self) -> tuple[bytes, bytes]:
         """This also writes the shard's depfile."""

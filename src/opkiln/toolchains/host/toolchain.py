@@ -51,7 +51,8 @@ class Host:
         call = self.call(shard, variant)
         maps = [flag for prefix in ("", "./") for flag in driver_call.source_map_flags(extras.source_map, prefix)]
         command = (*call.commands[0], *cxx.REPRODUCIBLE, *maps)
-        return msgspec.structs.replace(call, commands=(command,), files={PARAMETERS: shard.parameters()})
+        files, notes = {PARAMETERS: shard.parameters()}, self.cxx.env_notes | extras.listings
+        return msgspec.structs.replace(call, commands=(command,), files=files, notes=notes)
 
     def check_log(self, log: str) -> None:
         """The host driver's exit status can be trusted."""
