@@ -184,6 +184,20 @@ def test_precompile_shares_headers_and_keys_between_shards(tmp_path):
     assert "op.cpp:6:" in bench.compile(source=SOURCE + "oops;\n", PRECOMPILE="1", status=1).log
 
 
+def test_precompile_gives_the_bytes_of_a_plain_compile(tmp_path):
+    """An object's layout follows the order in which templates are instantiated."""
+    bench = Bench(tmp_path, "clang++")
+    (tmp_path / "toolkit/toolkit.h").write_text("""
+        int puts(const char*);
+        template <int N> __attribute__((noinline)) int say() { return puts(__PRETTY_FUNCTION__); }
+        template <int N> int said = say<N>();
+        inline int twice(int x) { return x + said<2>; }
+    """)
+    source = SOURCE + 'int early = puts("early");\nint more() { return said<1>; }\n'
+    assert bench.compile(source=source, PRECOMPILE="1").image == bench.compile(source=source, SHARE="").image
+    assert bench.runs("headers") == 1
+
+
 def test_precompile_falls_back_where_the_compiler_cannot_do_it(bench):
     assert bench.compile(PRECOMPILE="1").image == bench.compile(SHARE="").image
 

@@ -124,8 +124,8 @@ class Compile:
             raise NotSharedError
 
         def precompile() -> tuple[Parts, bool]:
-            options = ("-emit-pch", "-fmodules-embed-all-files", "-fpch-instantiate-templates")
-            words = [word for option in options for word in ("-Xclang", option)]
+            # Not -fpch-instantiate-templates, which changes the order of an object's functions.
+            words = ["-Xclang", "-emit-pch", "-Xclang", "-fmodules-embed-all-files"]
             return self._compile_text(head, "headers.cpp", words)[:1], True
 
         def make() -> tuple[Parts, bool]:
