@@ -52,6 +52,13 @@ def test_a_shard_without_the_key_is_skipped_and_not_failed(either_tree):
     assert set(either_tree.index()) == {"Alpha", "Gamma"}
 
 
+def test_a_key_that_no_shard_has_is_refused_every_time(either_tree):
+    for _ in range(2):
+        assert "--tiling_key: no selected shard" in either_tree.run("--ops=gamma", "--tiling_key=7", status=3).err
+    either_tree.append("ops.toml", "[op.gamma]\ntiling_keys = [7]\n")
+    assert "gamma has no binary on ascend910b" in either_tree.build().err
+
+
 def test_several_units_in_one_run_and_one_at_a_time(tree):
     tree.add_op("gamma", units=(UNIT, "ascend950"))
     tree.append("ops.toml", '[op.gamma.unit.ascend950]\noptions = ["-DNEWER"]\n')

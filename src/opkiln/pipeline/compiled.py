@@ -7,6 +7,8 @@ from ..project.request import Subset, Variant
 from .build import Build
 lazy from .spread import splitting
 
+WHERE_KEYS_ARE = "After a build of all keys, each name in the kernelList of a shard's JSON ends in its key."
+
 
 class CompiledShard(Struct, frozen=True, array_like=True):
     variant: Variant
@@ -48,3 +50,12 @@ def flags_for(build: Build, op: Op, unit: str) -> tuple[Variant, Subset]:
 
 def selected_count(build: Build, group: str) -> int:
     return build.records.value(group, _Flags).selected
+
+
+def are_all_skipped(build: Build) -> bool:
+    """Whether this run asked for shards, and none of them has one of its tiling keys."""
+    groups = (
+        build.records.value(name, Compiled) for name in build.scheduler.asked if build.scheduler.steps[name].members
+    )
+    shards = [shard for group in groups for shard in group.shards.values() if shard.variant == build.request.variant]
+    return bool(shards) and not any(shard.kernel_jsons for shard in shards)

@@ -20,7 +20,7 @@ from ..toolchains import Extras
 from ..toolchains.driver_call import compiler_options, kernel_search, with_target
 from . import diagnostics, tiling
 from .build import Build
-from .compiled import Compiled, CompiledShard
+from .compiled import WHERE_KEYS_ARE, Compiled, CompiledShard
 
 _KEY_MARK = re.compile(rb"TILING_KEY_IS\s*\(|ASCENDC_TPL_ARGS_SEL\s*\(")
 
@@ -168,4 +168,6 @@ def gather(build: Build, op: Op, unit: str, variant: Variant, subset: Subset) ->
         op_file=kernel.op_file if kernel else "",
         kernel_jsons=kernel_jsons,
     )
-    return Made(value=value, facts=facts, shared_facts=list(shared))
+    has_no_binary = shards and value.whole and not kernel_jsons and not variant.tiling_keys
+    warning = f"{op.name} has no binary on {unit}: no shard has a tiling key that its settings name. {WHERE_KEYS_ARE}"
+    return Made(value=value, facts=facts, shared_facts=list(shared), warnings=[warning] if has_no_binary else [])

@@ -23,7 +23,7 @@ lazy from ..cache.entries import Entry
 lazy from ..engine.doit_runner import SPARE_THREADS, PriorityRunner
 lazy from ..engine.doit_tasks import tasks_to_run
 lazy from . import handouts, kernels, selection, tidying
-lazy from .compiled import selected_count
+lazy from .compiled import WHERE_KEYS_ARE, are_all_skipped, selected_count
 lazy from .packages import packaging
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -130,9 +130,13 @@ class Run:
 
     def _refuse_empty_subset(self) -> None:
         build, request = self.build, self.build.request
-        if self._compiles and request.dtypes and not request.split and not build.journal.total:
+        if not self._compiles or request.split:
+            return
+        if request.dtypes and not build.journal.total:
             remedy = "`opkiln plan` lists the shards."
             raise KilnError(f"--dtype: no selected shard has a tensor of {' or '.join(request.dtypes)}", remedy=remedy)
+        if request.variant.tiling_keys and are_all_skipped(build):
+            raise KilnError("--tiling_key: no selected shard has any of these keys", remedy=WHERE_KEYS_ARE)
 
     def _report_edits(self) -> None:
         """What was built is true to the files as they were staged; their author should know that this is not now."""
