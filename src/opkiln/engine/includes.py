@@ -17,13 +17,11 @@ from .tree import EVERYTHING, Tree
 
 _GAP = rb"(?:[ \t]|/\*(?s:.{0,2000}?)\*/)*"
 _WORD = rb"(include_next|include|import|embed)"
-_NAMED = re.compile(
-    rb"(?:(?:#|%:)" + _GAP + _WORD + rb"|__has_" + _WORD + rb"\s*\(\s*)" + _GAP + rb'(?:"([^"\n\0]+)"|<([^>\n\0]+)>)'
-)
-_COMPUTED = re.compile(
-    rb"(?:(?:^|\*/|\xef\xbb\xbf)[ \t]*#" + _GAP + _WORD + rb"\b|__has_" + _WORD + rb"\s*\(\s*)" + _GAP + rb"[A-Za-z_]",
-    re.MULTILINE,
-)
+_OPERAND = _GAP + rb'(?:"([^"\n\0]+)"|<([^>\n\0]+)>|\b[A-Za-z_])'
+# Each starts with a literal, which the regex engine finds far faster than one of several.
+_DIRECTIVE = re.compile(b"#" + _GAP + _WORD + _OPERAND)
+_PROBE = re.compile(b"__has_" + _WORD + rb"\s*\(\s*" + _OPERAND)
+_BEFORE_A_DIRECTIVE = (b"\n", b"\r", b"*/", b"\xef\xbb\xbf")
 _CONTINUATION = re.compile(rb"\\[ \t]*\r?\n")
 _DEEPEST_INCLUDE = 200  # the compilers' own limit
 _MOST_SPELLINGS = 5000  # folders that include one another have very many
@@ -160,12 +158,16 @@ class Scanner:
 
 
 def directives(text: bytes) -> Directives:
-    text = _CONTINUATION.sub(b"", text)
-    named = [
-        (os.fsdecode(quoted or angled), bool(quoted), b"next" in word + probe)
-        for word, probe, quoted, angled in _NAMED.findall(text)
-    ]
-    return named, bool(_COMPUTED.search(text))
+    text = b"\n" + _CONTINUATION.sub(b"", text).replace(b"%:", b"#")
+    named, computed = [], False
+    for match in (*_DIRECTIVE.finditer(text), *_PROBE.finditer(text)):
+        word, quoted, angled = match.groups()
+        if quoted or angled:
+            named.append((os.fsdecode(quoted or angled), bool(quoted), b"next" in word))
+        elif not computed:  # a macro, unless these are words in a comment
+            before = text[text.rfind(b"\n", 0, match.start()) : match.start()]
+            computed = match.re is _PROBE or before.rstrip(b" \t").endswith(_BEFORE_A_DIRECTIVE)
+    return named, computed
 
 
 def _folders_on_the_way(path: str) -> list[str]:
