@@ -1,5 +1,6 @@
 """Get an action's result: from the cache if anyone has made it, else by running it and storing what it gives."""
 
+import threading
 from collections.abc import Callable, Iterable
 
 from msgspec import Struct
@@ -11,7 +12,7 @@ from . import actions, digest
 from .actions import Action, Site
 from .files import Facts, Observer, add_facts
 from .includes import Scanner
-from .records import Records, change_of
+from .records import Records
 from .steps import Made, ToolError, Work
 from .tree import Tree
 lazy from .machine import Workplace
@@ -66,6 +67,7 @@ class Executor:
         self._workplace = workplace
         self._reuse = reuse
         self._outside_verdicts: dict[str, str] = {}
+        self._outside_mutex = threading.Lock()  # or every thread would read the same thousand headers
 
     def perform(self, order: Order) -> Done:
         found = self.look_up(order)
@@ -129,16 +131,19 @@ class Executor:
         return self._tree.differs(reads, Observer(self._tree.files))
 
     def outside_differs(self, name: str, outside: Facts) -> str:
-        if name not in self._outside_verdicts:
-            files = self._tree.files
-            broken = (item for item in self._located(outside).items() if files.fact(item[0]) != item[1])
-            self._outside_verdicts[name] = next((change_of(path, fact, files.kind(path)) for path, fact in broken), "")
-        return self._outside_verdicts[name]
+        with self._outside_mutex:
+            if name not in self._outside_verdicts:
+                is_known = not self._records.why_unshared(self._outside_record(name))
+                self._outside_verdicts[name] = "" if is_known else self._records.first_broken(self._located(outside))
+            return self._outside_verdicts[name]
 
     def _share(self, name: str, outside: Facts) -> tuple[str, ...]:
-        record = f"{OUTSIDE}:{digest.of_value((name, self._site.places))}"
-        self._records.share(record, lambda: self._located(outside))
+        with self._outside_mutex:
+            self._records.share(record := self._outside_record(name), lambda: self._located(outside))
         return (record,)
+
+    def _outside_record(self, name: str) -> str:
+        return f"{OUTSIDE}:{digest.of_value((name, self._site.places))}"
 
     def _located(self, outside: Facts) -> Facts:
         return {self._site.path_of(name): fact for name, fact in outside.items()}

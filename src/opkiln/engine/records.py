@@ -77,13 +77,16 @@ class Records:
             if reason := self.first_broken(record.facts) or self.first_broken(record.outputs, "its output "):
                 return reason
             self._write("UPDATE records SET stamps = ? WHERE name = ?", self._stamps(facts), name)
-        for need in needs.split():
-            if need not in self._needed:
-                self._needed[need] = self.why_stale(need, None)
-            if self._needed[need]:
-                return self._needed[need]
+        if reason := next(filter(None, map(self.why_unshared, needs.split())), ""):
+            return reason
         self._results[name] = result
         return ""
+
+    def why_unshared(self, name: str) -> str:
+        """Empty if `share` has kept facts under this name, and they are still true."""
+        if name not in self._needed:
+            self._needed.setdefault(name, self.why_stale(name, None))
+        return self._needed[name]
 
     def first_broken(self, facts: Facts, label: str = "") -> str:
         for path, fact in facts.items():
