@@ -15,6 +15,7 @@ FORMS = [
     b"/* a\n */ # /* b */ include /* c */ OPERAND",
     b"#inc\\\r\nlude OPERAND",
     b"#import OPERAND",
+    b"// #include /*\n#include OPERAND\n/* a */ int b;",
     b"#if __has_include ( OPERAND )\nint found;\n#endif",
 ]
 
@@ -32,3 +33,7 @@ def test_an_include_is_seen_by_name_and_through_a_macro(tmp_path, form):
 
 def test_words_in_a_comment_are_no_computed_include():
     assert directives(b"// #include nothing else\n#include_next <b.h>\n") == ([("b.h", False, True)], False)
+
+
+def test_a_name_is_taken_as_it_is_written():
+    assert directives(b'#include "a%:b.h"\n') == ([("a%:b.h", True, False)], False)

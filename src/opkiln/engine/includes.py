@@ -18,9 +18,10 @@ from .tree import EVERYTHING, Tree
 _GAP = rb"(?:[ \t]|/\*(?s:.{0,2000}?)\*/)*"
 _WORD = rb"(include_next|include|import|embed)"
 _OPERAND = _GAP + rb'(?:"([^"\n\0]+)"|<([^>\n\0]+)>|\b[A-Za-z_])'
-# Each starts with a literal, which the regex engine finds far faster than one of several.
-_DIRECTIVE = re.compile(b"#" + _GAP + _WORD + _OPERAND)
-_PROBE = re.compile(b"__has_" + _WORD + rb"\s*\(\s*" + _OPERAND)
+# Each starts with a literal, which the regex engine finds far faster than one of several. The rest is a look-ahead, so
+# that what only seems to be a directive cannot swallow a real one.
+_DIRECTIVES = [re.compile(start + b"(?=" + _GAP + _WORD + _OPERAND + b")") for start in (b"#", b"%:")]
+_PROBE = re.compile(b"__has_(?=" + _WORD + rb"\s*\(\s*" + _OPERAND + b")")
 _BEFORE_A_DIRECTIVE = (b"\n", b"\r", b"*/", b"\xef\xbb\xbf")
 _CONTINUATION = re.compile(rb"\\[ \t]*\r?\n")
 _DEEPEST_INCLUDE = 200  # the compilers' own limit
@@ -158,9 +159,9 @@ class Scanner:
 
 
 def directives(text: bytes) -> Directives:
-    text = b"\n" + _CONTINUATION.sub(b"", text).replace(b"%:", b"#")
+    text = b"\n" + _CONTINUATION.sub(b"", text)
     named, computed = [], False
-    for match in (*_DIRECTIVE.finditer(text), *_PROBE.finditer(text)):
+    for match in (match for pattern in (*_DIRECTIVES, _PROBE) for match in pattern.finditer(text)):
         word, quoted, angled = match.groups()
         if quoted or angled:
             named.append((os.fsdecode(quoted or angled), bool(quoted), b"next" in word))
