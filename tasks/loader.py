@@ -151,7 +151,7 @@ class Loader(DodoTaskLoader):  # type: ignore[misc]
         everything = self._dodo.get("subtasks")
         if everything or any(name.count(":") > 1 for name in ours):
             running.describe_ops(build)
-            for name in [name for name in scheduler.asked if scheduler.steps[name].members]:
+            for name in scheduler.asked_groups():
                 if everything or any(f"{word}:".startswith(f"{name}:") for word in ours):
                     scheduler.members(name)
         for name in names if cmd.name == "info" else ours:

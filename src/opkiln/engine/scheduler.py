@@ -100,6 +100,9 @@ class Scheduler:
                 self.asked.update(member.name for member in members if member.selected)
         return self._members[group]
 
+    def asked_groups(self) -> list[str]:
+        return [name for name in self.asked if self.steps[name].members]
+
     def opened(self, group: str) -> Sequence[Step] | None:
         """Its members, if this run has had to look at them."""
         return self._members.get(group)

@@ -54,8 +54,6 @@ def selected_count(build: Build, group: str) -> int:
 
 def are_all_skipped(build: Build) -> bool:
     """Whether this run asked for shards, and none of them has one of its tiling keys."""
-    groups = (
-        build.records.value(name, Compiled) for name in build.scheduler.asked if build.scheduler.steps[name].members
-    )
+    groups = (build.records.value(name, Compiled) for name in build.scheduler.asked_groups())
     shards = [shard for group in groups for shard in group.shards.values() if shard.variant == build.request.variant]
     return bool(shards) and not any(shard.kernel_jsons for shard in shards)

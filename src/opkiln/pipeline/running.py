@@ -120,7 +120,7 @@ class Run:
 
     def _count(self) -> None:
         scheduler, journal = self.build.scheduler, self.build.journal
-        for name in [name for name in scheduler.asked if scheduler.steps[name].members]:
+        for name in scheduler.asked_groups():
             if scheduler.opened(name) is None and not scheduler.why(name):
                 journal.total += (count := selected_count(self.build, name))
                 journal.up_to_date += count
