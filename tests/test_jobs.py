@@ -128,3 +128,21 @@ def test_little_memory_lowers_the_default_jobs(tmp_path):
         (tmp_path / path).parent.mkdir(parents=True)
         (tmp_path / path).write_text(f"{value}\n")
     assert limits.default_jobs(tmp_path) == 1
+
+
+def test_a_free_slot_is_kept_for_longer_work_that_is_on_its_way(monkeypatch):
+    monkeypatch.setattr("opkiln.engine.slots._PATIENCE_SECONDS", 60)
+    slots, order = Slots(1, 1), []
+
+    def run(name, priority):
+        with slots.hold(priority, name=name):
+            order.append(name)
+
+    slots.expect("long", 3)
+    slots.expect("restored", 2)
+    (short := threading.Thread(target=run, args=("short", 1))).start()
+    short.join(0.1)
+    run("long", 3)
+    slots.stop_expecting("restored")
+    short.join(30)
+    assert order == ["long", "short"]

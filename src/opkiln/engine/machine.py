@@ -6,7 +6,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from typing import Protocol
 
 import msgspec
@@ -44,7 +44,7 @@ class Machine:
         self.folder = tempfile.mkdtemp(prefix="opkiln-", dir=scratch_parent())
         self.running: dict[int, str] = {}  # by slot
         self._warn = warn
-        self._slots = Slots(self.jobs, memory, outer)
+        self.slots = Slots(self.jobs, memory, outer)
         self._processes = Processes()
         self._sandbox = Sandbox(site, files, self._processes, self.folder)
 
@@ -57,29 +57,25 @@ class Machine:
 
     def _run(self, name: str, job: Callable[[], Job], priority: float, memory: int, *, alone: bool) -> Ran:
         # The scratch root is removed only once the slot has been passed on.
-        with ExitStack() as afterwards, self._slots.hold(priority, memory, alone=alone) as slot:
+        with ExitStack() as afterwards, self.slots.hold(priority, memory, alone=alone, name=name) as slot:
             self.running[slot] = name
             try:
                 root = afterwards.enter_context(self._sandbox.new_root())
-                ran = self._sandbox.run(root, job(), None if alone else self._slots.jobserver)
+                ran = self._sandbox.run(root, job(), None if alone else self.slots.jobserver)
             finally:
                 del self.running[slot]
             if ran.failure and not ran.failure.startswith("exited"):
-                self._slots.tokens_may_be_lost()
+                self.slots.tokens_may_be_lost()
         return msgspec.structs.replace(ran, slot=slot)
 
-    def slot(self) -> AbstractContextManager[int]:
-        """For work that is not a job."""
-        return self._slots.hold(math.inf)
-
     def turn_away(self) -> None:
-        self._slots.close()
+        self.slots.close()
 
     def close(self) -> None:
-        self._slots.close()
+        self.slots.close()
         self._processes.stop()
 
     def clean_up(self) -> None:
-        self._slots.close()
-        self._slots.jobserver.close()
+        self.slots.close()
+        self.slots.jobserver.close()
         shutil.rmtree(self.folder, ignore_errors=True)

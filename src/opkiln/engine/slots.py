@@ -4,12 +4,14 @@ import contextlib
 import heapq
 import itertools
 import threading
+import time
 from collections.abc import Iterator
 
 from .jobserver import Jobserver
 from .steps import Cancelled
 
 _POLL_SECONDS = 0.02  # a token that make hands back wakes nobody
+_PATIENCE_SECONDS = 0.25  # with expected work; a slow remote cache must not keep a slot idle
 
 
 class Slots:
@@ -21,22 +23,35 @@ class Slots:
         self._mutex = threading.Lock()
         self._waiting: list[tuple[float, int, threading.Condition]] = []
         self._order = itertools.count()
+        self._expected: dict[str, tuple[float, float]] = {}  # name -> priority, and until when it is waited for
         self._running: dict[int, int] = {}  # slot number -> memory
         self._tokens: list[bytes] = []  # one for each running action but the first, and any about to be handed on
         self._drain = False  # admit nothing until all that runs has ended
         self._closed = False
 
+    def expect(self, name: str, priority: float) -> None:
+        """This work may soon ask for a slot. Until then, lesser work that is quicker to ask does not get one."""
+        with self._mutex:
+            self._expected[name] = priority, time.monotonic() + _PATIENCE_SECONDS
+
+    def stop_expecting(self, name: str) -> None:
+        with self._mutex:
+            if self._expected.pop(name, None):
+                self._pass_on()
+
     @contextlib.contextmanager
-    def hold(self, priority: float, memory: int = 0, *, alone: bool = False) -> Iterator[int]:
+    def hold(self, priority: float, memory: int = 0, *, alone: bool = False, name: str = "") -> Iterator[int]:
         """Wait for a slot, and give its number. The highest priority goes first, and is never overtaken."""
         turn = threading.Condition(self._mutex)
         with self._mutex:
             heapq.heappush(self._waiting, (-priority, next(self._order), turn))
+            if self._expected.pop(name, None):
+                self._pass_on()
             while True:
                 first = self._waiting[0][2] is turn
                 if self._closed:
                     raise Cancelled
-                if first and self._admit(memory, alone):
+                if first and not self._is_better_expected(priority) and self._admit(memory, alone):
                     break
                 turn.wait(_POLL_SECONDS if first else None)
             heapq.heappop(self._waiting)
@@ -65,6 +80,10 @@ class Slots:
             for _, _, turn in self._waiting:
                 turn.notify()
             self._give_back()
+
+    def _is_better_expected(self, priority: float) -> bool:
+        now = time.monotonic()
+        return any(other > priority and until > now for other, until in self._expected.values())
 
     def _admit(self, memory: int, alone: bool) -> bool:
         if not self._running:

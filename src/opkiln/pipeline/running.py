@@ -184,9 +184,7 @@ def execute(
         workplace.turn_away()
 
     threads = workplace.jobs + SPARE_THREADS + (_LATE_WORKERS if build.request.cluster else 0)
-    runner = PriorityRunner(
-        *arguments, threads, priorities=build.scheduler.priorities, slot=machine.slot, turn_away=turn_away
-    )
+    runner = PriorityRunner(*arguments, threads, scheduler=build.scheduler, slots=machine.slots, turn_away=turn_away)
     return int(runner.run_all(control.task_dispatcher()))
 
 
